@@ -19,12 +19,14 @@ def _device_id(text: str) -> str:
     return device
 
 
+DeviceId = Annotated[str, AfterValidator(_device_id)]
+Repeat = Annotated[int, Field(ge=1, le=1000, description="Runs of the kernel. Each is judged, and the worst counts.")]
+
+
 class RunOptions(Policy):
     """Where and how often a kernel runs, and what is demanded of it."""
 
     backend: str | None = Field(None, description="By default the first of BF16CHECK_BACKENDS.", examples=["numpy"])
-    device: Annotated[str, AfterValidator(_device_id)] | None = Field(
-        None, description="By default the backend's first.", examples=["cpu"]
-    )
+    device: DeviceId | None = Field(None, description="By default the backend's first.", examples=["cpu"])
     seed: Seed = 0
-    repeat: int = Field(1, ge=1, le=1000, description="Runs of the kernel. Each is judged, and the worst counts.")
+    repeat: Repeat = 1

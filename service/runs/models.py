@@ -1,0 +1,136 @@
+"""A run, as it is answered and stored."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from ..engine.devices.models import Cpu, Cuda, Cudnn, Gpu
+from ..engine.models import Answer
+from ..engine.result import Result
+from ..engine.verdict.precision import Grade
+from .request import AcceptedRequest
+
+RunStatus = Literal["queued", "running", "passed", "failed", "error", "cancelled"]
+UNFINISHED: tuple[RunStatus, ...] = ("queued", "running")
+
+
+class RunResult(Result):
+    check: str
+    index: int = Field(description="Its place in the run: GET /v1/runs/{id}/results/{index}.")
+    host: str
+    known_failure: bool = Field(description="It matches the run's `known_failures`, whatever its status.")
+    seconds: float = Field(description="To make the inputs, run the kernel and judge it.")
+
+
+class Counts(Answer):
+    """Each result is counted once, but `unexpected_passes` are among `passed` too."""
+
+    passed: int = 0
+    failed: int = 0
+    known_failures: int = Field(0, description="Failed, as `known_failures` said they would.")
+    inconclusive: int = 0
+    error: int = 0
+    skipped: int = 0
+    unexpected_passes: int = Field(0, description="Passed, though `known_failures` lists them.")
+
+
+class Progress(Answer):
+    done: int = 0
+    total: int | None = Field(None, description="Null until the run has found its devices.")
+
+
+class HostEnvironment(Answer):
+    """What can change a host's results."""
+
+    name: str
+    version: str = Field(description="Of bf16check.")
+    python: str
+    threads: int = Field(description="That a CPU kernel may use, which can change the order of a sum.")
+    devices: list[Gpu | Cpu] = Field(description="Without live figures.")
+    cuda: Cuda
+    cudnn: Cudnn
+    libraries: dict[str, str | None] = Field(description="The version behind each of the run's backends.")
+
+
+class Environment(Answer):
+    hosts: list[HostEnvironment] = Field([])
+
+
+class Place(Answer):
+    host: str
+    device: str
+
+    def __str__(self) -> str:
+        return f"{self.host}/{self.device}"
+
+
+class OddDevice(Place):
+    differs: list[str] = Field(description="Checks on which it repeats bits that differ from the majority's.")
+    unrepeatable: list[str] = Field(description="Checks on which it alone fails to repeat its own bits.")
+    message: str
+
+
+class Disagreement(Answer):
+    """Checks on which the devices differ and no one device can be blamed."""
+
+    checks: list[str]
+    message: str
+
+
+class Twins(Answer):
+    """Devices of one model and the same libraries, which owe the same bits."""
+
+    backend: str
+    model: str
+    devices: list[Place]
+    compared: int = Field(description="Checks that most of the devices repeat bit for bit.")
+    odd: list[OddDevice]
+    disagreement: Disagreement | None
+
+
+class RunSummary(Answer):
+    id: str
+    status: RunStatus
+    reason: str | None = Field(None, description="Why it did not pass.")
+    warnings: list[str] = Field([])
+    created_at: datetime
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    labels: dict[str, str]
+    request: AcceptedRequest
+    counts: Counts = Field(default_factory=Counts)
+    progress: Progress = Field(default_factory=Progress)
+
+    @property
+    def is_finished(self) -> bool:
+        return self.status not in UNFINISHED
+
+
+class Run(RunSummary):
+    environment: Environment = Field(default_factory=Environment)
+    twins: list[Twins] = Field([], description="Filled in when the run ends.")
+    results: list[RunResult] = Field([])
+
+
+class RunList(Answer):
+    runs: list[RunSummary]
+    next: str | None = Field(description="The `cursor` of the next page.")
+
+
+class ResultList(Answer):
+    results: list[RunResult]
+    next: str | None = Field(description="The `cursor` of the next page.")
+
+
+class Cell(Answer):
+    op: str
+    host: str
+    backend: str
+    device: str | None = Field(description="Null where the backend has no device.")
+    grade: Grade | None = Field(description="The worst. Null when nothing was judged.")
+    counts: Counts
+
+
+class Matrix(Answer):
+    cells: list[Cell]

@@ -1,0 +1,76 @@
+"""What a caller asks of a run."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import Annotated, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints
+
+from ..engine.case import Direction
+from ..engine.formats import CaseDtype
+from ..engine.options import DeviceId, Repeat, Seed
+from ..engine.recipes import Suite
+from ..engine.verdict.precision import Policy
+
+T = TypeVar("T")
+
+
+def _split_commas(value: object) -> object:
+    """`"a,b"`, `["a,b"]` and `["a", "b"]` say the same. An empty string stays, to be refused: it is an unset variable."""
+    items = [value] if isinstance(value, str) else value
+    if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
+        return value
+    return [part for item in items for part in [each.strip() for each in item.split(",") if each.strip()] or [""]]
+
+
+def _as_labels(value: object) -> object:
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        labels = {name: text for name, _, text in (item.partition("=") for item in value)}
+        if len(labels) < len(value):
+            raise ValueError("a name is given twice")
+        return labels
+    if isinstance(value, dict):
+        return {name: str(text) if type(text) is int else text for name, text in value.items()}
+    return value
+
+
+Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
+Several = Annotated[
+    list[T], Field(max_length=1000), BeforeValidator(_split_commas), AfterValidator(lambda all: [*dict.fromkeys(all)])
+]
+LabelName = Annotated[str, StringConstraints(max_length=100, pattern="^[^=]+$")]
+Labels = Annotated[
+    dict[LabelName, Annotated[str, StringConstraints(max_length=1000)]],
+    Field(max_length=32),
+    BeforeValidator(_as_labels),
+]
+
+
+def matches(name: str, globs: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, glob) for glob in globs)
+
+
+class RunRequest(Policy):
+    suite: Suite | None = Field(None, description="By default `smoke`. Each suite holds the one before.")
+    select: Several[Name] = Field([], description="Globs over all checks, in place of `suite`.")
+    exclude: Several[Name] = Field([], description="Globs of checks to leave out.")
+    dtype: CaseDtype | None = None
+    direction: Direction | None = None
+    backends: Several[Name] = Field([], description="By default those of BF16CHECK_BACKENDS.")
+    devices: Several[DeviceId] = Field([], description="By default every device that a backend supports.")
+    hosts: Several[Name] = Field([], description="Globs over host names. By default all.")
+    seed: Seed = 0
+    repeat: Repeat = 1
+    known_failures: Several[Name] = Field(
+        [], description="Globs of checks that may fail. `torch:softmax.*` holds for one backend."
+    )
+    labels: Labels = Field({}, description="Text to find the run by. A list of `name=value` works too.")
+
+    def expects_failure(self, check: str, backend: str) -> bool:
+        return any(fnmatchcase(f"{backend}:{check}" if ":" in glob else check, glob) for glob in self.known_failures)
+
+
+class AcceptedRequest(RunRequest):
+    """A request with its defaults filled in. As part of an answer, it ignores fields that it does not know."""
+
+    model_config = ConfigDict(extra="ignore")
