@@ -12,7 +12,8 @@ from ..engine.options import RunOptions
 from ..engine.result import Result
 from ..engine.verdict.precision import Policy
 from ..errors import InvalidInput, quote
-from .calling import Caller, to_numpy
+from .arrays import arrays_by_slot
+from .calling import Caller
 from .report import CheckFailed, Report
 from .sources import InProcess, Remote, Source
 from .trial import Trial
@@ -44,15 +45,17 @@ class Client:
 
     def inputs(self, check: str, seed: int = 0) -> dict[str, Array]:
         """A check's inputs by slot, as arrays of the caller's own."""
-        return {slot: np.array(array, order="C") for slot, array in self._source.inputs(check, _seed(seed)).items()}
+        inputs = self._source.inputs(_name(check), _seed(seed))
+        return {slot: np.array(array, order="C") for slot, array in inputs.items()}
 
     def run(self, check: str, backend: str | None = None, device: str | None = None, **options: str | int) -> Result:
         """Runs a named check on one of the service's own backends. It also takes `seed` and `repeat`."""
-        return self._source.run(check, RunOptions.parse({"backend": backend, "device": device, **options}, "keyword"))
+        chosen = RunOptions.parse({"backend": backend, "device": device, **options}, "keyword")
+        return self._source.run(_name(check), chosen)
 
     def verify(self, check: str, outputs: Mapping[str, Any], seed: int = 0, **policy: str) -> Result:
         """Judges what a kernel gave for `inputs(check, seed)`."""
-        return self._source.verify(check, _arrays(outputs), _seed(seed), Policy.parse(policy, "keyword"))
+        return self._source.verify(_name(check), arrays_by_slot(outputs), _seed(seed), Policy.parse(policy, "keyword"))
 
     def verify_op(
         self,
@@ -63,10 +66,11 @@ class Client:
         **policy: str,
     ) -> Result:
         """Judges a kernel's outputs for inputs of the caller's own."""
-        inputs, outputs = _arrays(inputs), _arrays(outputs)
+        inputs, outputs = arrays_by_slot(inputs), arrays_by_slot(outputs)
         if both := inputs.keys() & outputs.keys():
             raise InvalidInput(f"{quote(min(both))} is given as an input and as an output.")
-        return self._source.verify_op(op, {**inputs, **outputs}, dict(attrs or {}), Policy.parse(policy, "keyword"))
+        tensors = {**inputs, **outputs}
+        return self._source.verify_op(_name(op), tensors, dict(attrs or {}), Policy.parse(policy, "keyword"))
 
     def check(
         self,
@@ -96,7 +100,9 @@ class Client:
         if tensors not in ("numpy", "torch") or (tensors == "numpy" and device != "cpu"):
             raise InvalidInput("`tensors` is 'numpy' or 'torch', and only 'torch' takes a `device`.")
         options = RunOptions.parse({"seed": seed, "repeat": repeat, **vars(Policy.parse(policy, "keyword"))}, "keyword")
-        checks = self.checks(op, suite=None if select else suite, dtype=dtype, direction=direction, select=select)
+        checks = self.checks(
+            _name(op), suite=None if select else suite, dtype=dtype, direction=direction, select=select
+        )
         if not checks:
             raise InvalidInput(
                 f"No check of {op} matches select={select!r} with dtype={dtype!r} and direction={direction!r}."
@@ -107,14 +113,15 @@ class Client:
         )
         stated = "".join(f", {name}={value!r}" for name, value in keywords.items() if value != _DEFAULTS.get(name))
         report = Report([trial.result_of(check) for check in checks])
+        name = getattr(function, "__name__", "function")
         for result in report.results:
-            name = getattr(function, "__name__", "function")
             result.reproduce = f"client.check({name}, {op!r}, select={result.check!r}{stated})"
         if raises and not report.passed:
             raise CheckFailed(report) from trial.first_exception
         return report
 
 
+# What `reproduce` leaves out. It always states the seed.
 _DEFAULTS = {"dtype": "bfloat16", "direction": "forward", "repeat": 1, "tensors": "numpy", "device": "cpu"}
 
 
@@ -122,9 +129,9 @@ def _seed(seed: int) -> int:
     return RunOptions.parse({"seed": seed}, "argument").seed
 
 
-def _arrays(tensors: Mapping[str, Any]) -> dict[str, Array]:
-    if not isinstance(tensors, Mapping):
+def _name(name: str) -> str:
+    if not isinstance(name, str):
         raise InvalidInput(
-            f"Tensors go in a dict by slot, such as {{'Out': array}}, and not as {type(tensors).__name__}."
+            f"A check or an op is given by its name, such as `check.name`, not as {type(name).__name__}."
         )
-    return {name: to_numpy(name, value) for name, value in tensors.items()}
+    return name

@@ -131,6 +131,31 @@ def test_refusals_are_the_same_exceptions_everywhere(client):
         client.verify("softmax.basic", {"Out": np.zeros(3)})
 
 
+def test_a_name_or_a_slot_that_is_no_string_is_refused(client):
+    check, x = client.checks("relu")[0], np.ones(3, np.float32)
+    for call in (client.inputs, client.run, lambda name: client.verify(name, {"Out": x})):
+        with pytest.raises(InvalidInput, match="by its name"):
+            call(check)
+    with pytest.raises(InvalidInput, match="by its name"):
+        client.verify_op(np.abs, {"X": x}, {"Out": x})
+    with pytest.raises(InvalidInput, match="by its name"):
+        client.check(np.abs, None)
+    with pytest.raises(InvalidInput, match="a key here is int"):
+        client.verify_op("relu", {0: x}, {"Out": x})
+    assert "a key here is int" in client.check(lambda x: {0: x}, "relu", suite="smoke", raises=False).failures[0].reason
+
+
+def test_byte_order_changes_no_verdict(client):
+    def verdict(order, out):
+        inputs = {"X": np.array([1e-40, 2], f"{order}f4"), "Y": np.array([1e30, 1], f"{order}f4")}
+        return client.verify_op("elementwise_mul", inputs, {"Out": np.array(out, f"{order}f4")})
+
+    flushed, swapped = [0, 2], np.array([0, 2], np.float32).byteswap()
+    for out, status in ((flushed, "passed"), (swapped, "failed")):
+        little, big = verdict("<", out), verdict(">", out)
+        assert (big.status, big) == (status, little)
+
+
 def test_a_server_that_is_down_is_a_clear_error():
     with Client(f"127.0.0.1:{free_port()}") as client, pytest.raises(Bf16CheckError, match="Cannot talk to"):
         client.checks()
@@ -155,6 +180,8 @@ def test_pytorch_tensors(client):
     assert client.check(softmax_backward, "softmax", direction="grad", tensors="torch").grade == "staged"
     x = torch.randn(8, 8).bfloat16()
     assert client.verify_op("matmul", {"X": x, "Y": x.T}, {"Out": x @ x.T}).status == "passed"
+    with pytest.raises(CheckFailed, match=r"Out is torch\.float8_e5m2, which cannot be judged"):
+        client.check(lambda x: x.to(torch.float8_e5m2), "relu", tensors="torch", suite="smoke")
 
 
 def test_bits_that_differ_between_repeats_are_reported_and_fail_only_if_a_run_does(client):
