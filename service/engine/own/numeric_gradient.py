@@ -1,7 +1,5 @@
 """Central differences of the reference."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ..case import GRAD, Case, Signature
@@ -16,9 +14,8 @@ from ..verdict.formula import Formula
 def _forward(signature: Signature) -> Signature:
     op = OPS[signature.op]
     inputs = dict(signature.inputs)
-    return Signature(
-        op.name, signature.dtype, signature.attrs, inputs, {op.outputs[0].name: inputs.pop(upstream_slot(op))}
-    )
+    output = inputs.pop(upstream_slot(op))
+    return Signature(op.name, signature.dtype, signature.attrs, inputs, {op.outputs[0].name: output})
 
 
 def numeric_flops(signature: Signature) -> float:
@@ -55,6 +52,6 @@ def _change(formula: Formula, slot: str, elements: Array, delta: float) -> Array
     def moved_by(step: float) -> Array:
         moved = formula.inputs[slot].copy()
         moved.flat[elements] += step
-        return replace(formula, inputs={**formula.inputs, slot: moved}).reference()
+        return formula.with_inputs({slot: moved}).reference()
 
     return np.asarray(moved_by(delta) - moved_by(-delta))

@@ -174,7 +174,7 @@ def _nearest_true_values(formula: Formula, got: Array) -> Array:
         interval = rows.interval(Precision.of_grade("exact", formula.case_format))
         reference = rows.reference()
         clipped = np.where(np.isnan(values), reference, np.clip(values, interval.low, interval.high))
-        is_free = np.isnan(reference) & (formula.is_gradient or formula.output_format is None)
+        is_free = np.isnan(reference) & (not formula.judges_nan)
         nearest[block] = np.where(is_free, values, clipped).reshape(-1, formula.row_length)
     return nearest
 

@@ -10,7 +10,7 @@ from ..formats import Array
 from .interval import Interval, Operand
 
 Parameters = ParamSpec("Parameters")
-Everywhere = np.True_
+_EVERYWHERE = np.True_
 
 
 def forms(formula: Callable[Parameters, Iterator[Interval]]) -> Callable[Parameters, Interval]:
@@ -23,21 +23,20 @@ def forms(formula: Callable[Parameters, Iterator[Interval]]) -> Callable[Paramet
     def any_form(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Interval:
         listed = formula(*args, **kwargs)
         first = next(listed)
-        return first if first.precision.is_reference else hull([(form, Everywhere) for form in (first, *listed)])
+        return first if first.precision.is_reference else hull([(form, _EVERYWHERE) for form in (first, *listed)])
 
     return any_form
 
 
 def hull(choices: Sequence[tuple[Interval, Array | np.bool_]]) -> Interval:
     """Each choice counts where its mask is true. Where none does, the result is NaN."""
-    if len(choices) == 1 and choices[0][1] is Everywhere:
+    if len(choices) == 1 and choices[0][1] is _EVERYWHERE:
         return choices[0][0]
     lows, highs, nans = [], [], []
     for value, where in choices:
-        lows.append(value.low if where is Everywhere else np.where(where, value.low, np.nan))
-        highs.append(value.high if where is Everywhere else np.where(where, value.high, np.nan))
-        is_nan = np.isnan(value.low) if value.maybe_nan is None else np.isnan(value.low) | value.maybe_nan
-        if is_nan.any():
+        lows.append(value.low if where is _EVERYWHERE else np.where(where, value.low, np.nan))
+        highs.append(value.high if where is _EVERYWHERE else np.where(where, value.high, np.nan))
+        if (is_nan := value.allows_nan).any():
             nans.append(is_nan & where)
     low, high = reduce(np.fmin, lows), reduce(np.fmax, highs)
     if all(value.is_point for value, _ in choices) and np.array_equal(low, high, equal_nan=True):
@@ -59,7 +58,7 @@ def or_limit(value: Interval, limit: Operand, condition: Array) -> Interval:
     """Also accepts `limit` where an infinite input makes the formula NaN."""
     if value.precision.is_reference or not condition.any():
         return value
-    return hull([(value, Everywhere), (value.lift(limit), condition)])
+    return hull([(value, _EVERYWHERE), (value.lift(limit), condition)])
 
 
 def compare(x: Interval, threshold: Operand, below: Operand, above: Operand) -> Interval:

@@ -86,6 +86,11 @@ class Formula:
     shares_sums: bool = False
     """All elements of a row depend on the same few sums, as in softmax, so their errors are not independent."""
 
+    @property
+    def judges_nan(self) -> bool:
+        """Whether a NaN reference demands NaN. In a gradient or an integer it marks an element that is not judged."""
+        return self.output_format is not None and not self.is_gradient
+
     @cached_property
     def row_length(self) -> int:
         return math.prod(self.shape) // max(self.rows, 1)
@@ -109,10 +114,12 @@ class Formula:
         count = len(inputs[next(iter(self.row_slots))])
         return replace(self, inputs=inputs, rows=count, shape=(count, self.row_length))
 
+    def with_inputs(self, changed: Mapping[str, Array]) -> "Formula":
+        return replace(self, inputs={**self.inputs, **changed})
+
     def with_floats(self, change: Callable[[Array], Array]) -> "Formula":
         """The same formula on changed float inputs."""
-        inputs = {slot: change(array) if format_of(array) else array for slot, array in self.inputs.items()}
-        return replace(self, inputs=inputs)
+        return self.with_inputs({slot: change(array) for slot, array in self.inputs.items() if format_of(array)})
 
     def interval(self, precision: Precision) -> Interval:
         """The flat output, before it is rounded to its dtype."""
@@ -138,11 +145,10 @@ class Formula:
 
     def round_ends(self, interval: Interval) -> Bounds:
         precision, target = interval.precision, self.output_format
-        low, high = interval.low, interval.high
-        maybe_nan = np.isnan(low) if interval.maybe_nan is None else np.isnan(low) | interval.maybe_nan
+        low, high, maybe_nan = interval.low, interval.high, interval.allows_nan
         if target is None:
             return Bounds(low, high, maybe_nan, np.zeros(low.shape, bool))
-        may_flush = (low < target.smallest_normal) & (high > -target.smallest_normal) & flushable(target)
+        may_flush = (low < target.smallest_normal) & (high > -target.smallest_normal) & _is_flushable(target)
         with np.errstate(all="ignore"):
             if interval.unrounded and precision.work is FLOAT32:
                 # The last step is made in float32. For a lone operation on 16-bit values that changes nothing.
@@ -151,14 +157,14 @@ class Formula:
         return Bounds(low, high, maybe_nan, may_flush)
 
 
-def flushable(float_format: FloatFormat | None) -> bool:
+def _is_flushable(float_format: FloatFormat | None) -> bool:
     """Hardware flushes formats with float32's range. A long float16 softmax is all subnormal, so not that one."""
     return float_format is not None and float_format.max_exponent == FLOAT32.max_exponent
 
 
 def flush_subnormals(array: Array) -> Array:
     """The array itself where there is nothing to flush."""
-    if not flushable(format_of(array)):
+    if not _is_flushable(format_of(array)):
         return array
     with np.errstate(invalid="ignore"):
         values = array.astype(np.float32)

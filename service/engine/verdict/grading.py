@@ -5,28 +5,38 @@ for the rows that hold the others, a block at a time and the strictest grade fir
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ..formats import Array
 from . import distances
-from .formula import Bounds, Formula, flush_subnormals
+from .formula import Formula
 from .precision import GRADES, Grade, Policy, Precision
+from .ranking import EXACT, Ranking
 from .report import Element
 
 _WORST_KEPT = 5
-_EXACT, _WRONG = GRADES.index("exact"), GRADES.index("wrong")
 
 
-@dataclass(frozen=True)
-class _Suspects:
+class _Suspects(NamedTuple):
     """Elements that are not correctly rounded, in order."""
 
-    index: Array
+    places: Array
+    """In the flat output."""
     reference: Array
     distance: Array
     is_due_nonzero: Array
+
+
+@dataclass(frozen=True)
+class _Kept:
+    """One of the worst elements so far."""
+
+    element: Element
+    is_outside: bool
+    distance: float
 
 
 class Grading:
@@ -45,8 +55,8 @@ class Grading:
         """Elements outside the required interval that flushed subnormals explain."""
         self.max_ulp = 0.0
         self.histogram = np.zeros(len(distances.HISTOGRAM_BINS), np.int64)
-        self._worst: list[tuple[tuple[bool, float, int], Element]] = []
-        self._rank, self._required = _EXACT, GRADES.index(policy.require)
+        self._worst: list[_Kept] = []
+        self._rank = EXACT
         with np.errstate(all="ignore"):
             for suspects in self._batches():
                 self._grade(suspects)
@@ -58,7 +68,7 @@ class Grading:
 
     @property
     def worst(self) -> list[Element]:
-        return [element for _, element in self._worst]
+        return [kept.element for kept in self._worst]
 
     @property
     def is_inconclusive(self) -> bool:
@@ -72,18 +82,19 @@ class Grading:
         return 2 * self._unproven_size >= size
 
     def precision(self, grade: Grade) -> Precision:
-        return Precision.of_grade(grade, self.formula.case_format, self.policy.rounding == "toward_zero")
+        return self.policy.precision(grade, self.formula.case_format)
 
     def _batches(self) -> Iterator[_Suspects]:
+        """The suspects of as many blocks together as make half a block of rows."""
         waiting: list[_Suspects] = []
         rows = 0
         for block in self.formula.blocks() if self.got.size else ():
             suspects = self._compare(block)
-            if suspects.index.size:
+            if suspects.places.size:
                 waiting.append(suspects)
-                rows += 1 + int(np.count_nonzero(np.diff(suspects.index // self.formula.row_length)))
+                rows += 1 + int(np.count_nonzero(np.diff(suspects.places // self.formula.row_length)))
             if waiting and (2 * rows > self.formula.rows_per_block or block.stop == self.formula.rows):
-                yield _Suspects(*map(np.concatenate, zip(*(vars(each).values() for each in waiting), strict=True)))
+                yield _Suspects(*map(np.concatenate, zip(*waiting, strict=True)))
                 waiting, rows = [], 0
 
     def _compare(self, block: slice) -> _Suspects:
@@ -98,7 +109,7 @@ class Grading:
         else:
             due, is_nonzero = reference, reference != 0
             index = np.flatnonzero(distances.widen(got) != reference)
-        if formula.is_gradient or target is None:
+        if not formula.judges_nan:
             is_unjudged = np.isnan(reference)
             self.unjudged += int(np.count_nonzero(is_unjudged))
             index, is_nonzero = index[~is_unjudged[index]], is_nonzero & ~is_unjudged
@@ -118,85 +129,37 @@ class Grading:
         return _Suspects(start + index, reference[index], distance, is_nonzero[index])
 
     def _grade(self, suspects: _Suspects) -> None:
-        index = suspects.index
-        ranks = np.full(index.size, _WRONG)
-        low, high, accepts_zero = np.empty(index.size), np.empty(index.size), np.zeros(index.size, bool)
-
-        def attempt(rank: int, chosen: Array, flushed: Formula | None = None) -> None:
-            if not chosen.size:
-                return
-            precision = replace(self.precision(GRADES[rank]), flushes=flushed is not None)
-            bounds = (flushed or self.formula).bounds(precision, index[chosen])
-            inside = self._accepts(bounds, distances.widen(self.got[index[chosen]]), may_flush=flushed is not None)
-            ranks[chosen[inside]] = rank
-            accepts_zero[chosen[inside]] = bounds.accepts_zero[inside] & (rank != _EXACT) & (flushed is None)
-            if rank <= self._required and flushed is None:
-                shown = inside | (rank == self._required)
-                low[chosen[shown]], high[chosen[shown]] = bounds.low[shown], bounds.high[shown]
-
-        for rank in range(_EXACT + 1, max(self._required, _EXACT + 1) + 1):
-            attempt(rank, np.flatnonzero(ranks == _WRONG))
-        if self._required == _EXACT:
-            attempt(_EXACT, np.arange(index.size))
-        elif self._rank == _EXACT and ranks.max() == _EXACT + 1:
-            # Only the reference's own error can still make this output exact, and one element mostly rules that out.
-            attempt(_EXACT, np.array([0]))
-            attempt(_EXACT, np.arange(1, index.size if ranks[0] == _EXACT else 0))
-
-        outside = np.flatnonzero(ranks > self._required)
-        plain_ranks = ranks.copy()
-        for formula in self._flushed_formulas() if outside.size else ():
-            for rank in range(min(self._required, _EXACT + 1), self._required + 1):
-                attempt(rank, outside[ranks[outside] > self._required], formula)
-        self.flushed += int(np.count_nonzero(ranks[outside] <= self._required))
-        if self.policy.subnormals == "preserve":
-            ranks[:] = plain_ranks
-        for rank in range(max(self._required, _EXACT + 1) + 1, _WRONG):
-            attempt(rank, np.flatnonzero(ranks == _WRONG))
-
-        self._rank = max(self._rank, int(ranks.max()))
-        self.is_outside[index] = ranks > self._required
-        unproven = suspects.reference[accepts_zero & suspects.is_due_nonzero]
+        got = distances.widen(self.got[suspects.places])
+        ranking = Ranking(self.formula, self.policy, suspects.places, got, may_be_exact=self._rank == EXACT)
+        self._rank = max(self._rank, int(ranking.ranks.max()))
+        self.is_outside[suspects.places] = ranking.is_outside
+        self.flushed += ranking.flushed
+        unproven = suspects.reference[ranking.is_unproven & suspects.is_due_nonzero]
         self.unproven += unproven.size
         self._unproven_size += _size(unproven)
-        self._keep_worst(suspects, np.minimum(plain_ranks, self._required), low, high)
+        self._keep_worst(suspects, ranking)
 
-    def _flushed_formulas(self) -> Iterator[Formula]:
-        """Hardware may flush results alone, or its inputs too."""
-        yield self.formula
-        flushed = self.formula.with_floats(flush_subnormals)
-        if any(flushed.inputs[slot] is not array for slot, array in self.formula.inputs.items()):
-            yield flushed
+    def _keep_worst(self, suspects: _Suspects, ranking: Ranking) -> None:
+        """Those outside first, then by distance. Both sorts are stable, so the earlier of two equals stays ahead."""
+        is_outside, distance = ranking.is_outside, suspects.distance
+        least = self._worst[-1].distance if len(self._worst) == _WORST_KEPT else 0.0
+        candidates = np.flatnonzero(is_outside | (distance >= least))
+        for at in candidates[np.lexsort((-distance[candidates], ~is_outside[candidates]))[:_WORST_KEPT]]:
+            self._worst.append(_Kept(self._element(suspects, ranking, at), is_outside[at], distance[at]))
+        self._worst = sorted(self._worst, key=lambda kept: (not kept.is_outside, -kept.distance))[:_WORST_KEPT]
 
-    def _accepts(self, bounds: Bounds, got: Array, may_flush: bool) -> Array:
-        inside = bounds.accepts(got)
-        if self.formula.keeps_sign_of_zero:
-            inside &= (got != 0) | np.where(np.signbit(got), np.signbit(bounds.low), ~np.signbit(bounds.high))
-        if may_flush:
-            inside |= bounds.may_flush & (got == 0) & ((bounds.low != 0) | (bounds.high != 0))
-        return inside
-
-    def _keep_worst(self, suspects: _Suspects, ranks: Array, low: Array, high: Array) -> None:
-        is_outside = self.is_outside[suspects.index]
-        candidates = np.flatnonzero(is_outside | (suspects.distance >= self._least_kept()))
-        target = self.formula.output_format
-        for at in candidates[np.lexsort((-suspects.distance[candidates], ~is_outside[candidates]))[:_WORST_KEPT]]:
-            flat = int(suspects.index[at])
-            got = self.got[flat : flat + 1]
-            element = Element(
-                index=[int(each) for each in np.unravel_index(flat, self.formula.shape)],
-                got=float(got.astype(np.float64)[0]),
-                got_hex=target.hex(int(got.view(target.bits_dtype)[0])) if target else None,
-                expected=suspects.reference[at],
-                low=low[at],
-                high=high[at],
-                interval=GRADES[ranks[at]],
-            )
-            self._worst.append(((not is_outside[at], -suspects.distance[at], flat), element))
-        self._worst = sorted(self._worst, key=lambda pair: pair[0])[:_WORST_KEPT]
-
-    def _least_kept(self) -> float:
-        return -self._worst[-1][0][1] if len(self._worst) == _WORST_KEPT else 0.0
+    def _element(self, suspects: _Suspects, ranking: Ranking, at: int) -> Element:
+        flat, target = int(suspects.places[at]), self.formula.output_format
+        got = self.got[flat : flat + 1]
+        return Element(
+            index=[int(each) for each in np.unravel_index(flat, self.formula.shape)],
+            got=float(got.astype(np.float64)[0]),
+            got_hex=target.hex(int(got.view(target.bits_dtype)[0])) if target else None,
+            expected=suspects.reference[at],
+            low=ranking.low[at],
+            high=ranking.high[at],
+            interval=GRADES[ranking.shown_ranks[at]],
+        )
 
 
 def _size(values: Array) -> float:

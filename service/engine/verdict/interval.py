@@ -35,6 +35,12 @@ class Interval:
     def shape(self) -> tuple[int, ...]:
         return self.low.shape
 
+    @property
+    def allows_nan(self) -> Array:
+        """Where it is NaN for certain, or may be."""
+        is_nan: Array = np.isnan(self.low)
+        return is_nan if self.maybe_nan is None else is_nan | self.maybe_nan
+
     def lift(self, other: "Operand") -> "Interval":
         """A plain number is a constant of the formula, which a kernel holds rounded like any intermediate."""
         if isinstance(other, Interval):

@@ -31,6 +31,9 @@ class Policy(Question):
         """These fields alone, without those of a subclass."""
         return Policy(require=self.require, subnormals=self.subnormals, rounding=self.rounding)
 
+    def precision(self, grade: Grade, case_format: FloatFormat) -> "Precision":
+        return Precision.of_grade(grade, case_format, truncates=self.rounding == "toward_zero")
+
 
 @dataclass(frozen=True)
 class Precision:

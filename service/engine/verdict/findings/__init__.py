@@ -11,7 +11,7 @@ import numpy as np
 from ..grading import Grading
 from ..report import Finding
 from . import accumulation, narrowing, placement, roundings, scaling, special_values, variants
-from .evidence import Evidence, Hypothesis, Variant
+from .evidence import BEYOND_CHANCE, Evidence, Hypothesis, Variant
 
 __all__ = ["Variant", "diagnose"]
 
@@ -49,7 +49,7 @@ def diagnose(name: str, grading: Grading, variants: Iterable[Variant]) -> list[F
         fails = grading.policy.subnormals == "preserve"
         findings.append(Finding(kind="flush_to_zero", output=name, message=message, fails=fails))
     is_explained = grading.policy.subnormals == "preserve" and grading.flushed == grading.outside > 0
-    if is_explained or not Evidence.is_worth_gathering(grading):
+    if is_explained or not _may_have_a_cause(grading):
         return findings
     with np.errstate(all="ignore"):
         evidence = Evidence(grading, variants)
@@ -58,6 +58,11 @@ def diagnose(name: str, grading: Grading, variants: Iterable[Variant]) -> list[F
         is_allowed = cause.kind == "low_precision_accumulation" and grading.policy.require == "loose"
         findings.append(Finding(kind=cause.kind, output=name, message=cause.message, fails=not is_allowed))
     return findings
+
+
+def _may_have_a_cause(grading: Grading) -> bool:
+    inexact = grading.histogram.sum() - grading.flushed
+    return grading.outside > 0 or grading.grade == "loose" or inexact >= BEYOND_CHANCE
 
 
 def _flushes(grading: Grading) -> bool:

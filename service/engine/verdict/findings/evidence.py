@@ -11,7 +11,7 @@ from ...formats import Array
 from ..distances import widen
 from ..formula import Bounds, Formula
 from ..grading import Grading
-from ..precision import GRADES, REFERENCE, Precision
+from ..precision import REFERENCE, Precision
 from ..report import FindingKind
 
 SAMPLE_ELEMENTS = 2**14
@@ -53,19 +53,11 @@ class Evidence:
         self.is_outside: Array = grading.is_outside[self.index]
         self.has_failed = grading.outside > 0
         self.format = whole.output_format
-        self.is_judged = ~np.isnan(self.reference) | (self.format is not None and not whole.is_gradient)
+        self.is_judged = ~np.isnan(self.reference) | whole.judges_nan
 
     def simulate(self, formula: Formula | None = None, **roundings: Any) -> Array:
         """The formula in plain arithmetic, with these fields of a Precision really applied."""
         return (formula or self.formula).interval(replace(REFERENCE, **roundings)).rounded.low
-
-    @staticmethod
-    def is_worth_gathering(grading: Grading) -> bool:
-        return (
-            grading.outside > 0
-            or grading.grade == "loose"
-            or grading.histogram.sum() - grading.flushed >= BEYOND_CHANCE
-        )
 
     def rounded(self, values: Array) -> Array:
         return values if self.format is None else self.single.round(values, self.format).astype(np.float64)
@@ -92,10 +84,9 @@ class Evidence:
         """What a cause has to explain: elements outside the required interval, or else outside the single one."""
         if self.has_failed:
             return self.is_outside
-        is_suspect: Array = self.is_judged & (GRADES.index(self.grading.grade) > GRADES.index("single"))
-        if is_suspect.any():
-            is_suspect &= ~self.fits(self.single_bounds)
-        return np.asarray(is_suspect)
+        if self.grading.grade in ("exact", "single"):
+            return np.zeros(self.got.size, bool)
+        return np.asarray(self.is_judged & ~self.fits(self.single_bounds))
 
     def fits(self, bounds: Bounds) -> Array:
         """Subnormals may be flushed besides, which is reported apart."""

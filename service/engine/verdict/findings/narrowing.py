@@ -1,7 +1,6 @@
 """Somewhere on the way, the values pass through a format that is too narrow."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -39,9 +38,7 @@ def reduced_precision_inputs(e: Evidence) -> Cause | None:
             shorten = partial(_shortened, dropped=dropped, carry=carry)
             # A bias is added after the product, and keeps its bits.
             factors = {slot: shorten(array) for slot, array in formula.inputs.items() if array.ndim > 1}
-            if e.matches(replace(formula, inputs={**formula.inputs, **factors})) or e.matches(
-                formula.with_floats(shorten)
-            ):
+            if any(map(e.matches, (formula.with_inputs(factors), formula.with_floats(shorten)))):
                 message = f"The output matches inputs {verb} to {name} ({e.example(e.is_outside)}). Turn that mode off."
                 return Cause("reduced_precision_inputs", message)
     return None
@@ -54,8 +51,9 @@ def _to_float16(values: Array) -> Array:
 def _through_float16(e: Evidence) -> Iterator[tuple[str, Array]]:
     narrowed = e.formula.with_floats(_to_float16)
     yield "The result passes", _to_float16(e.reference)
-    yield "The inputs pass", narrowed.reference()
-    yield "The inputs and the result pass", _to_float16(narrowed.reference())
+    of_narrowed = narrowed.reference()
+    yield "The inputs pass", of_narrowed
+    yield "The inputs and the result pass", _to_float16(of_narrowed)
     yield "Intermediates pass", e.simulate(stage=FLOAT16)
     yield "The inputs and intermediates pass", e.simulate(narrowed, stage=FLOAT16)
 

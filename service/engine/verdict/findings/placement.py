@@ -1,7 +1,6 @@
 """Values in the wrong places, missing at the edges, or never written."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -75,7 +74,7 @@ def dropped_terms(e: Evidence) -> Cause | None:
             for rest, width in _remainders(array.shape[axis]):
                 cut = array.copy()
                 np.moveaxis(cut, axis, 0)[-rest:] = 0
-                if e.is_explained_by(e.fits(replace(formula, inputs={**formula.inputs, slot: cut}).bounds(e.single))):
+                if e.is_explained_by(e.fits(formula.with_inputs({slot: cut}).bounds(e.single))):
                     return Cause(
                         "tail",
                         f"The last {rest} of {slot}'s {array.shape[axis]} terms, past the last whole {width}, "

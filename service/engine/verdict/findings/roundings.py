@@ -12,7 +12,7 @@ from .evidence import BEYOND_CHANCE, NEARLY_ALL, Cause, Evidence, share
 _FEWEST_TOSSES = 5
 
 
-def matches_rounding(e: Evidence, predicted: Array) -> Array | None:
+def _telling_elements(e: Evidence, predicted: Array) -> Array | None:
     """The elements that tell this rounding from the right one, if the output follows it there and everywhere."""
     if e.format is FLOAT32 and not e.has_failed:
         return None  # A float32 output may be the accumulator itself, which tensor cores truncate.
@@ -30,7 +30,7 @@ def matches_rounding(e: Evidence, predicted: Array) -> Array | None:
 def truncation(e: Evidence) -> Cause | None:
     if e.format is None or e.single.truncates:
         return None
-    telling = matches_rounding(e, round_toward_zero(e.reference, e.format).astype(np.float64))
+    telling = _telling_elements(e, round_toward_zero(e.reference, e.format).astype(np.float64))
     if telling is None and e.distinct(e.is_outside & np.isfinite(e.due)) >= BEYOND_CHANCE and e.format is not FLOAT32:
         fits = e.fits(e.formula.bounds(replace(e.single, truncates=True)))
         telling = e.is_outside if e.is_explained_by(fits) else None
@@ -57,7 +57,7 @@ def ties_away(e: Evidence) -> Cause | None:
         return None
     step = np.copysign(e.format.spacing(e.reference), e.reference)
     below = round_toward_zero(e.reference, e.format).astype(np.float64)
-    telling = matches_rounding(e, np.where(e.reference - below == step / 2, e.rounded(below + step), e.due))
+    telling = _telling_elements(e, np.where(e.reference - below == step / 2, e.rounded(below + step), e.due))
     if telling is None or (not e.has_failed and _one_factor_explains(e)):
         return None
     return Cause(
@@ -70,7 +70,7 @@ def ties_away(e: Evidence) -> Cause | None:
 def double_rounding(e: Evidence) -> Cause | None:
     if e.format is None or not e.has_failed or not e.formula.keeps_sign_of_zero:
         return None
-    telling = matches_rounding(e, e.rounded(round_nearest_even(e.reference, FLOAT32)))
+    telling = _telling_elements(e, e.rounded(round_nearest_even(e.reference, FLOAT32)))
     if telling is None:
         return None
     return Cause(
