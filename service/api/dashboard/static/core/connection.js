@@ -1,0 +1,30 @@
+// The banner that says when the server does not answer.
+
+import { h, redraw } from "./dom.js";
+import { pause } from "./time.js";
+
+const HEARTBEAT_MS = 10_000;
+const RETRY_MS = 1500;
+
+let isReachable = true;
+
+export async function checkConnection() {
+  const answer = await fetch("healthz", { cache: "no-store", signal: AbortSignal.timeout(HEARTBEAT_MS) }).catch(
+    () => null,
+  );
+  isReachable = Boolean(answer?.ok);
+  redraw(
+    document.getElementById("connection"),
+    !isReachable &&
+      h("p", {}, h("strong", {}, "The server does not answer."), " This page may be stale. Trying again…"),
+  );
+}
+
+export async function watchConnection() {
+  for (let waited = 0; ; waited += RETRY_MS) {
+    await pause(RETRY_MS);
+    if (isReachable && waited < HEARTBEAT_MS) continue;
+    waited = 0;
+    await checkConnection();
+  }
+}

@@ -1,0 +1,123 @@
+// One result: what is wrong, how far off it is, and how to see it again.
+
+import { get } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { count, duration, exact, percent, rounded } from "../core/format.js";
+import { links } from "../core/links.js";
+import { live } from "../core/live.js";
+import { GRADES, badge, gradeBadge, resultBadge, toneOf } from "../parts/badges.js";
+import { copyable } from "../parts/controls.js";
+import { histogram } from "../parts/histogram.js";
+import { code, facts, heading, muted, notice, panel, prose, retitle, table, warnings } from "../parts/layout.js";
+import { runTrail } from "../parts/run-summary.js";
+
+export function resultPage({ id, index, signal }) {
+  async function load() {
+    const result = await get(`v1/runs/${id}/results/${index}`, {}, signal);
+    // The history may be older than the catalogue of checks.
+    const check = await get(`v1/checks/${encodeURIComponent(result.check)}`, {}, signal).catch(() => null);
+    return { result, check };
+  }
+
+  function draw({ result, check }) {
+    retitle(result.check);
+    return [
+      summary(result, check),
+      result.findings.length > 0 && panel("Findings", null, result.findings.map(finding)),
+      result.outputs.map(outputPanel),
+      result.reproduce && panel("Reproduce", null, copyable(result.reproduce)),
+      details(result, check),
+    ];
+  }
+
+  return [
+    heading(`Result ${index}`, { trail: [...runTrail(id), ["Results", links.results(id)]] }),
+    live({ signal, load, draw }),
+  ];
+}
+
+function summary(result, check) {
+  const place = [result.device, result.host].filter(Boolean).join(" of ");
+  return h(
+    "section",
+    { class: "panel", "aria-label": "Summary" },
+    h(
+      "div",
+      { class: "row" },
+      resultBadge(result),
+      h("strong", {}, `${result.backend} on ${place}`),
+      check && muted(prose(check.description)),
+    ),
+    result.reason && notice(toneOf(result.status), result.reason),
+    result.grade &&
+      h(
+        "p",
+        {},
+        "Grade ",
+        gradeBadge(result.grade),
+        ` where ${result.require} is required. `,
+        muted(GRADES[result.grade]),
+      ),
+    warnings(result.warnings),
+  );
+}
+
+function finding({ kind, output, message, fails }) {
+  const title = (kind[0].toUpperCase() + kind.slice(1)).replaceAll("_", " ").replace("Nan ", "NaN ");
+  return h(
+    "article",
+    { class: "stack tight" },
+    h(
+      "div",
+      { class: "row" },
+      h("h3", {}, `${title} in ${output}`),
+      fails ? badge("failed", "fails the check") : badge("neutral", "allowed"),
+    ),
+    h("p", {}, prose(message)),
+  );
+}
+
+function outputPanel(output) {
+  const figures = facts({
+    Elements: count(output.elements),
+    "Outside the interval": count(output.outside),
+    "Not judged": output.unjudged > 0 && count(output.unjudged),
+    "Correctly rounded": percent(output.correctly_rounded),
+    "Largest error": `${rounded(output.max_ulp, 4)} ULP`,
+    "SHA-256": code(output.sha256),
+  });
+  return panel(
+    `Output ${output.name}`,
+    gradeBadge(output.grade),
+    h("div", { class: "halves" }, histogram(output.ulp_histogram), figures),
+    output.worst.length > 0 && [h("h3", {}, "Worst elements"), worstElements(output.worst)],
+  );
+}
+
+function worstElements(elements) {
+  const number = (text) => h("span", { class: "mono" }, text);
+  return table(elements, {
+    Index: ({ index }) => number(`[${index.join(", ")}]`),
+    Got: ({ got }) => number(exact(got)),
+    Bits: ({ got_hex: hex }) => number(hex),
+    Reference: ({ expected }) => number(exact(expected)),
+    Interval: ({ low, high, interval }) => [number(`${exact(low)} to ${exact(high)}`), " ", muted(interval)],
+  });
+}
+
+function details(result, check) {
+  const slots = (tensors) =>
+    Object.entries(tensors).map(([name, { dtype, shape }]) => h("div", {}, `${name}: ${dtype} [${shape.join(", ")}]`));
+  const values = {
+    Op: result.op,
+    Dtype: result.dtype,
+    Attributes: check && Object.keys(check.attrs).length > 0 && code(JSON.stringify(check.attrs)),
+    Inputs: check && slots(check.inputs),
+    "SHA-256 of the inputs": result.inputs_sha256 && code(result.inputs_sha256),
+    Seed: result.seed,
+    Implementation: result.implementation,
+    "Time of the kernel": result.kernel_seconds !== null && duration(result.kernel_seconds),
+    "Time of the check": duration(result.seconds),
+  };
+  return panel("Details", null, facts(values));
+}

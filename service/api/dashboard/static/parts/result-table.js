@@ -1,0 +1,21 @@
+import { h } from "../core/dom.js";
+import { links } from "../core/links.js";
+import { gradeBadge, resultBadge } from "./badges.js";
+import { muted, prose, table } from "./layout.js";
+
+export function where({ backend, host, device }, showsHost) {
+  return [h("span", { class: "whole" }, backend, " ", muted(device)), showsHost && h("small", { class: "line" }, host)];
+}
+
+export function resultTable(runId, results, showsHost) {
+  const cause = ({ findings, reason }) =>
+    findings.find((finding) => finding.fails)?.message ?? reason ?? findings[0]?.message;
+  const columns = {
+    Check: (result) => h("a", { class: "check-name", href: links.result(runId, result.index) }, result.check),
+    Backend: (result) => where(result, showsHost),
+    Status: resultBadge,
+    Grade: (result) => gradeBadge(result.grade),
+    Cause: results.some(cause) && ((result) => muted(prose(cause(result) ?? ""))),
+  };
+  return table(results, columns, (result) => result.index);
+}
