@@ -74,6 +74,7 @@ CaseDtype = Annotated[Literal["bfloat16", "float16", "float32"], BeforeValidator
 DtypeName = Annotated[
     Literal["bfloat16", "float16", "float32", "float64", "int32", "int64", "bool"], BeforeValidator(canonical_name)
 ]
+CASE_DTYPES: tuple[str, ...] = get_args(get_args(CaseDtype)[0])
 DTYPE_NAMES: tuple[str, ...] = get_args(get_args(DtypeName)[0])
 
 

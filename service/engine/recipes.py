@@ -1,17 +1,18 @@
 """How an op declares its named cases."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from .case import Direction
 from .data import Data
+from .formats import CASE_DTYPES
 
 Suite = Literal["smoke", "standard", "full"]
 SUITES: tuple[Suite, ...] = get_args(Suite)
 """Each holds the one before."""
 
-EVERY_DTYPE = ("bfloat16", "float16", "float32")
+EVERY_DTYPE = CASE_DTYPES
 HALVES = ("bfloat16", "float16")
 WIDE_RANGE = ("bfloat16", "float32")
 FORWARD: tuple[Direction, ...] = ("forward",)
@@ -34,3 +35,8 @@ class Recipe:
     """The inputs to differentiate by. By default all float inputs."""
     upstream: Data | None = None
     """The upstream gradient, whose shape is ignored. By default it is random: a constant one hides faults."""
+
+
+def numbered(tensors: Sequence[Data]) -> dict[str, Data]:
+    """The inputs of an op whose X is a list."""
+    return {f"X.{number}": data for number, data in enumerate(tensors)}

@@ -5,15 +5,13 @@ from typing import Any
 
 from ..errors import InvalidInput, unknown
 from .case import GRAD, MAX_RANK, Shape, Signature, TensorSpec, list_slot
-from .formats import FORMATS
+from .formats import CASE_DTYPES, FORMATS
 from .ops.base import Op, Slot
 
 
 def input_slot(op: Op[Any], name: str) -> Slot | None:
     """The slot that a tensor of this name fills."""
-    stem, _, number = name.rpartition(".")
-    is_member = number.isascii() and number.isdigit()
-    return next((s for s in op.inputs if s.name == (stem if s.is_list else name) and is_member >= s.is_list), None)
+    return next((slot for slot in op.inputs if slot.takes(name)), None)
 
 
 def upstream_slot(op: Op[Any]) -> str:
@@ -21,8 +19,7 @@ def upstream_slot(op: Op[Any]) -> str:
 
 
 def input_names(op: Op[Any]) -> list[str]:
-    names = [f"{slot.name}.0" if slot.is_list else slot.name for slot in op.inputs]
-    return names + [upstream_slot(op)] * op.has_gradient
+    return [slot.first_tensor for slot in op.inputs] + [upstream_slot(op)] * op.has_gradient
 
 
 def slot_dtypes(slot: Slot, case_dtype: str) -> list[str]:
@@ -36,7 +33,7 @@ def in_slot_order(op: Op[Any], names: Iterable[str]) -> list[str]:
     for slot in op.inputs:
         members = list_slot(given, slot.name) if slot.is_list else [slot.name] * (slot.name in given)
         if not members and not slot.optional:
-            ordered.append(f"{slot.name}.0" if slot.is_list else slot.name)
+            ordered.append(slot.first_tensor)
         ordered += members
     for name in sorted(given.keys() - {*ordered, *input_names(op)}):
         if input_slot(op, name):
@@ -56,7 +53,7 @@ def sign(
         if len(spec.shape) > MAX_RANK:
             raise InvalidInput(f"{name} has {len(spec.shape)} dimensions, and at most {MAX_RANK} are allowed.")
     dtype = op.case_dtype({name: spec.dtype for name, spec in specs.items()}, attrs, dtype)
-    if dtype not in ("bfloat16", "float16", "float32"):
+    if dtype not in CASE_DTYPES:
         name, spec = next(iter(specs.items()))
         raise InvalidInput(f"A case of {op.name} is in bfloat16, float16 or float32, but {name} is {spec.dtype}.")
     for name, spec in specs.items():

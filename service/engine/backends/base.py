@@ -7,6 +7,12 @@ from dataclasses import dataclass
 from ..case import Case
 from ..formats import Array
 
+GUARD_BYTES = 1024
+"""On each side of a buffer that a kernel writes. A multiple of 256, so that the buffer stays aligned."""
+GUARD_BYTE = 0xA5
+NAN_BYTE = 0xFF
+"""A NaN in every float format."""
+
 
 class Unsupported(Exception):
     """This backend cannot run this case here. The check is skipped, and the message is its reason."""

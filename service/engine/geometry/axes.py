@@ -30,6 +30,11 @@ def reduced_axes(shape: Shape, dim: Sequence[int], reduce_all: bool) -> tuple[in
     return tuple(axes)
 
 
+def kept_shape(shape: Shape, axes: Sequence[int]) -> Shape:
+    """What a reduction leaves that keeps its axes, with length 1."""
+    return tuple(1 if axis in axes else length for axis, length in enumerate(shape))
+
+
 def around_axis(shape: Shape, axis: int) -> tuple[int, int, int]:
     """The shape as (everything before the axis, the axis, everything after)."""
     return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])

@@ -51,6 +51,12 @@ class Windows:
         return np.minimum(self._unclipped()[1], self.cells)
 
     @property
+    def holding_cells(self) -> tuple[Array, Array]:
+        """For each cell, the first window that holds it, and one past the last. Starts and ends never decrease."""
+        cells = np.arange(self.cells)
+        return np.searchsorted(self.ends, cells, "right"), np.searchsorted(self.starts, cells, "right")
+
+    @property
     def divisors(self) -> Array:
         """This axis's factor of an average's divisor. Padding may count, but a ceil_mode overhang never does."""
         starts, ends = self._unclipped()

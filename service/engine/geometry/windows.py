@@ -67,6 +67,12 @@ class Slide:
     before: int
     after: int
 
+    @property
+    def unreached(self) -> int:
+        """The cells of the padded image past the last window. In a transposed convolution, its output padding."""
+        reached = (self.positions - 1) * self.stride + (self.taps - 1) * self.dilation + 1
+        return self.before + self.cells + self.after - reached
+
     def reach(self, tap: int) -> tuple[slice, slice]:
         """The positions at which a tap reads a real cell, and those cells."""
         offset = tap * self.dilation - self.before

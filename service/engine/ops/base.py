@@ -27,6 +27,15 @@ class Slot:
     dtypes: tuple[str, ...] = ("case",)
     """What it may hold, the default first. "case" stands for the dtype of the case."""
 
+    @property
+    def first_tensor(self) -> str:
+        return f"{self.name}.0" if self.is_list else self.name
+
+    def takes(self, tensor: str) -> bool:
+        """Whether a tensor of this name fills it."""
+        stem, _, number = tensor.rpartition(".")
+        return (stem == self.name and number.isascii() and number.isdigit()) if self.is_list else tensor == self.name
+
 
 WEIGHT = ("case", "float32")
 IDS = ("int64", "int32")

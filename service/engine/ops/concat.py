@@ -10,11 +10,10 @@ from ..attributes import Attributes, Integer
 from ..case import list_slot
 from ..data import EDGE_LENGTHS, every_pattern, normal, special_values, uniform
 from ..geometry.axes import resolve_axis
-from ..recipes import FORWARD, Recipe
+from ..recipes import FORWARD, Recipe, numbered
 from ..verdict.formula import Operands
 from ..verdict.interval import Interval, joined
 from .base import Op, Rows, Shapes, Slot, require_shape
-from .sum import numbered
 
 
 class ConcatAttributes(Attributes):
@@ -37,10 +36,8 @@ class Concat(Op[ConcatAttributes]):
         return {"Out": (*first[:axis], sum(shape[axis] for shape in shapes.values()), *first[axis + 1 :])}
 
     def rows(self, shapes: Shapes, attrs: ConcatAttributes) -> Rows[ConcatAttributes]:
-        axis, everything = (
-            resolve_axis(attrs.axis, shapes["X.0"], "axis"),
-            {**shapes, **self.output_shapes(shapes, attrs)},
-        )
+        axis = resolve_axis(attrs.axis, shapes["X.0"], "axis")
+        everything = {**shapes, **self.output_shapes(shapes, attrs)}
         rows = {slot: (math.prod(shape[:axis]), math.prod(shape[axis:])) for slot, shape in everything.items()}
         return Rows(rows, ConcatAttributes(axis=1))
 

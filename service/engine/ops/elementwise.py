@@ -117,7 +117,6 @@ class Elementwise(Op[ElementwiseAttributes]):
 
 def _apart(shape: Shape) -> dict[str, Data]:
     """Operands at least 0.1 apart, so that central differences never cross the kink."""
-
     return {
         "X": uniform(shape, 0.4, 0.7),
         "Y": Data(shape, lambda draw: 0.55 + draw.signs() * draw.uniform(0.26, 0.44)),

@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from .base import WEIGHT, Attrs, Op, Rows, Shapes, Slot, require_shape
 from .curves import curve
 from .matmul_cases import fc_recipes, matmul_recipes, mul_recipes
 
+FcActivation = Literal["", "relu", "gelu", "gelu_tanh"]
+
 
 class MatmulAttributes(Attributes):
     transpose_X: bool = False
@@ -36,7 +38,7 @@ class MulAttributes(Attributes):
 
 class FcAttributes(Attributes):
     in_num_col_dims: Count = 1
-    activation_type: Literal["", "relu", "gelu", "gelu_tanh"] = ""
+    activation_type: FcActivation = ""
     force_fp32_output: bool = False
 
 
@@ -213,9 +215,7 @@ class Fc(_ProductOp[FcAttributes]):
         )
 
     def variants(self, shapes: Shapes, attrs: FcAttributes) -> Iterable[Mapping[str, Any]]:
-        return [
-            {"activation_type": name} for name in ("", "relu", "gelu", "gelu_tanh") if name != attrs.activation_type
-        ]
+        return [{"activation_type": name} for name in get_args(FcActivation) if name != attrs.activation_type]
 
     def recipes(self) -> Iterator[Recipe]:
         return fc_recipes()

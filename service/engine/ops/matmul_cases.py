@@ -1,7 +1,6 @@
 """The named cases of matmul, mul and fc."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from ..case import Shape
 from ..data import (
@@ -86,8 +85,8 @@ def matmul_recipes() -> Iterator[Recipe]:
     def pair(left: Shape, right: Shape) -> dict[str, Data]:
         return _pair(uniform(left), uniform(right))
 
-    basic = Recipe("basic", "Two small matrices.", pair((12, 9), (9, 12)), suite="smoke")
-    yield basic
+    basic = pair((12, 9), (9, 12))
+    yield Recipe("basic", "Two small matrices.", basic, suite="smoke")
     x, y = {"transpose_X": True}, {"transpose_Y": True}
     yield Recipe("transpose_x", "X is transposed.", pair((9, 12), (9, 12)), x)
     yield Recipe("transpose_y", "Y is transposed.", pair((12, 9), (12, 9)), y)
@@ -103,16 +102,9 @@ def matmul_recipes() -> Iterator[Recipe]:
     yield Recipe("dot", "Two vectors, to a 0-d result.", pair((37,), (37,)))
     for slot in "XY":
         name, description = f"{slot.lower()}_only", f"The gradient of {slot} alone."
-        yield Recipe(name, description, basic.inputs, directions=GRADIENT, grad=(slot,))
+        yield Recipe(name, description, basic, directions=GRADIENT, grad=(slot,))
     description = "A float32 output keeps what 16 bits would round away."
-    yield replace(
-        basic,
-        name="fp32_output",
-        description=description,
-        attrs={"force_fp32_output": True},
-        suite="standard",
-        dtypes=HALVES,
-    )
+    yield Recipe("fp32_output", description, basic, {"force_fp32_output": True}, dtypes=HALVES)
     yield from _designed_recipes("X", "Y")
     heads = _pair(normal((8, 256, 64)), normal((8, 256, 64)))
     yield Recipe("attention", "Attention scores of eight heads.", heads, y | {"alpha": 0.125}, "full")
@@ -120,10 +112,8 @@ def matmul_recipes() -> Iterator[Recipe]:
 
 def mul_recipes() -> Iterator[Recipe]:
     yield Recipe("basic", "Two small matrices.", _pair(uniform((20, 5)), uniform((5, 21))), suite="smoke")
-    flattened, splits = (
-        _pair(uniform((3, 4, 2, 9)), uniform((3, 6, 1, 2, 3))),
-        {"x_num_col_dims": 2, "y_num_col_dims": 2},
-    )
+    flattened = _pair(uniform((3, 4, 2, 9)), uniform((3, 6, 1, 2, 3)))
+    splits = {"x_num_col_dims": 2, "y_num_col_dims": 2}
     yield Recipe("flattened", "Both operands are flattened at their second axis.", flattened, splits)
     yield from _designed_recipes("X", "Y")
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..case import Shape
 from ..data import NON_FINITE, Data, constant, integers, magnitudes, normal, uniform
 from ..formats import Array
-from ..geometry.pooling import Pooling, PoolingAttributes, Windows, plan_pooling
+from ..geometry.pooling import Pooling, PoolingAttributes, plan_pooling
 from ..recipes import FORWARD, GRADIENT, WIDE_RANGE, Recipe
 from ..verdict.forms import share_of_maximum
 from ..verdict.formula import Operands
@@ -30,12 +30,6 @@ def _reduce_spans(values: Array, reducer: np.ufunc, spans: list[Spans]) -> Array
         is_filled = (ends > starts).reshape((-1, 1) if axis == 2 else -1)
         values = np.where(is_filled, reduced.take(np.arange(0, 2 * len(starts), 2), axis), 0.0)
     return values
-
-
-def _windows_over(windows: Windows) -> Spans:
-    """For each cell, the span of windows that hold it."""
-    cells = np.arange(windows.cells)
-    return np.searchsorted(windows.ends, cells, "right"), np.searchsorted(windows.starts, cells, "right")
 
 
 def _area(spans: list[Spans]) -> Array:
@@ -60,7 +54,7 @@ def _maximum_gradient(x: Interval, upstream: Interval, plan: Pooling) -> Interva
         return sums.reshape(planes, cells + 1)[:, :cells].reshape(x.shape)
 
     terms = upstream.reshape((planes, *sources.shape[:2], 1, 1)) * share_of_maximum(x.moved(gather), (3, 4))
-    return summed(terms, scatter, _area([_windows_over(plan.height), _windows_over(plan.width)]))
+    return summed(terms, scatter, _area([plan.height.holding_cells, plan.width.holding_cells]))
 
 
 class Pool2d(Op[PoolingAttributes]):
@@ -98,7 +92,7 @@ class Pool2d(Op[PoolingAttributes]):
         if attrs.pooling_type == "max":
             gradient = _maximum_gradient(x["X"].transposed(attrs.nchw_axes), upstream, plan)
         else:
-            spans = [_windows_over(plan.height), _windows_over(plan.width)]
+            spans = [plan.height.holding_cells, plan.width.holding_cells]
             shares = upstream / np.outer(plan.height.divisors, plan.width.divisors)
             gradient = summed(shares, partial(_reduce_spans, reducer=np.add, spans=spans), _area(spans))
         return gradient.transposed(attrs.native_axes)

@@ -12,7 +12,7 @@ from ...errors import InvalidInput
 from ..attributes import Attributes, Integer
 from ..case import MAX_RANK
 from ..data import EDGE_LENGTHS, NON_FINITE, Data, cancelling, constant, given, integers, magnitudes, normal, uniform
-from ..geometry.axes import reduced_axes
+from ..geometry.axes import kept_shape, reduced_axes
 from ..recipes import FORWARD, WIDE_RANGE, Recipe
 from ..verdict.forms import share_of_maximum
 from ..verdict.formula import Operands
@@ -44,8 +44,8 @@ class Reduce(Op[ReduceAttributes]):
         axes = reduced_axes(shape, attrs.dim, attrs.reduce_all)
         if self.formula is not total and any(shape[axis] == 0 for axis in axes):
             raise InvalidInput(f"X {list(shape)} is empty along a reduced axis, where {self.name} has no value.")
-        kept = [axis for axis in range(len(shape)) if attrs.keep_dim or axis not in axes]
-        return {"Out": tuple(1 if axis in axes else shape[axis] for axis in kept)}
+        others = tuple(length for axis, length in enumerate(shape) if axis not in axes)
+        return {"Out": kept_shape(shape, axes) if attrs.keep_dim else others}
 
     def rows(self, shapes: Shapes, attrs: ReduceAttributes) -> Rows[ReduceAttributes] | None:
         axes = reduced_axes(shapes["X"], attrs.dim, attrs.reduce_all)
@@ -61,16 +61,16 @@ class Reduce(Op[ReduceAttributes]):
     def backward(self, x: Operands, attrs: ReduceAttributes, slot: str) -> Interval:
         value = x["X"]
         axes = reduced_axes(value.shape, attrs.dim, attrs.reduce_all)
-        upstream = x.upstream.reshape(tuple(1 if axis in axes else n for axis, n in enumerate(value.shape)))
+        upstream = x.upstream.reshape(kept_shape(value.shape, axes))
         return self.gradient(value, axes, upstream).broadcast(value.shape)
 
     def variants(self, shapes: Shapes, attrs: ReduceAttributes) -> Iterable[Mapping[str, Any]]:
         return [{"dim": [axis]} for axis in range(len(shapes["X"])) if [axis] != attrs.dim]
 
     def recipes(self) -> Iterator[Recipe]:
-        # A few larger values give reduce_max a winner: among ties, a gradient of zero would pass.
         last: dict[str, Any] = {"dim": [-1]}
         yield Recipe("basic", "The first axis of a 3-d tensor.", {"X": uniform((5, 6, 10))}, suite="smoke")
+        # A few larger values give reduce_max a winner: among ties, a gradient of zero would pass.
         for name, description, x, attrs in [
             ("last_axis", "The last axis of a cube, where others fit too.", normal((9, 9, 9)), last),
             ("two_axes", "Two axes that are not neighbours.", normal((3, 5, 7, 4)), {"dim": [1, 3], "keep_dim": True}),
@@ -97,11 +97,7 @@ def _sums() -> Iterator[tuple[str, str, Data]]:
     yield "cancelling_lanes", "Neighbours that cancel: a rounded sum of one lane loses the rest.", neighbours
     yield "last_term", "A large last term, past the last whole vector.", normal((9, 1027)).with_last(1000)
     yield "non_finite", "NaN and infinities reach their own rows alone.", normal((24, 37)).with_values(NON_FINITE, 101)
-    yield (
-        "minus_infinity",
-        "Rows of -inf alone, beside one that is finite.",
-        given([[-math.inf] * 37, [1] * 37]),
-    )
+    yield "minus_infinity", "Rows of -inf alone, beside one that is finite.", given([[-math.inf] * 37, [1] * 37])
     for length in EDGE_LENGTHS:
         yield f"length_{length}", "Terms past the last whole vector.", integers((16, length), 1, 99)
 

@@ -1,20 +1,16 @@
 """sum: adds a list of tensors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from ..attributes import Attributes
-from ..data import EDGE_LENGTHS, Data, integers, magnitudes, normal, special_values, uniform
-from ..recipes import FORWARD, WIDE_RANGE, Recipe
+from ..data import EDGE_LENGTHS, integers, magnitudes, normal, special_values, uniform
+from ..recipes import FORWARD, WIDE_RANGE, Recipe, numbered
 from ..verdict.formula import Operands
 from ..verdict.interval import Interval, joined
 from ..verdict.sums import total
 from .base import Op, Rows, Shapes, Slot, each_element, require_shape
-
-
-def numbered(tensors: Sequence[Data]) -> dict[str, Data]:
-    return {f"X.{number}": data for number, data in enumerate(tensors)}
 
 
 class Sum(Op[Attributes]):

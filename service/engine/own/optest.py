@@ -86,14 +86,7 @@ def plan_test(op_name: str, body: bytes, limits: Limits, returns_outputs: bool) 
     )
     signature = sign(op, stated.attrs, specs, test.dtype, _differentiated(test, specs) if is_gradient else None)
 
-    limits.admit(signature)
-    if test.numeric_grad_delta:
-        limits.require_flops(numeric_flops(signature), "Central differences ('numeric_grad_delta') of this case")
-    if (
-        returns_outputs
-        and _BYTES_PER_RETURNED_VALUE * sum(s.size for s in signature.outputs.values()) > limits.json_bytes
-    ):
-        raise InvalidInput("With return_outputs, the answer could pass BF16CHECK_MAX_JSON_BYTES. Use smaller shapes.")
+    _admit(test, signature, limits, returns_outputs)
     if is_gradient:
         size = signature.inputs[upstream_slot(op)].size
         # Paddle differentiates the mean of the output, and a user-defined gradient assumes that.
@@ -101,6 +94,15 @@ def plan_test(op_name: str, body: bytes, limits: Limits, returns_outputs: bool) 
     expected = {name: _read_expected(name, node, signature) for name, node in test.expected.items()}
     bare = test.model_copy(update={"inputs": {}, "expected": {}})
     return Plan(bare, signature, sources, expected, stated.backends, stated.warnings, returns_outputs)
+
+
+def _admit(test: OpTest, signature: Signature, limits: Limits, returns_outputs: bool) -> None:
+    limits.admit(signature)
+    if test.numeric_grad_delta:
+        limits.require_flops(numeric_flops(signature), "Central differences ('numeric_grad_delta') of this case")
+    values = sum(spec.size for spec in signature.outputs.values())
+    if returns_outputs and _BYTES_PER_RETURNED_VALUE * values > limits.json_bytes:
+        raise InvalidInput("With return_outputs, the answer could pass BF16CHECK_MAX_JSON_BYTES. Use smaller shapes.")
 
 
 def _differentiated(test: OpTest, specs: Mapping[str, TensorSpec]) -> list[str]:

@@ -14,9 +14,9 @@ from ..formats import FORMATS, Array, DtypeName
 from ..models import Question
 from ..ops.base import Op
 from ..signatures import in_slot_order, input_slot, slot_dtypes, upstream_slot
-from ..tensors.json import read_json_tensor
+from ..tensors.json import CONTENTS, read_json_tensor
 
-BACKEND_ATTRIBUTES = {"use_cudnn": "cudnn", "use_mkldnn": "onednn"}
+_BACKEND_ATTRIBUTES = {"use_cudnn": "cudnn", "use_mkldnn": "onednn"}
 _IDLE_ATTRIBUTES = ("mkldnn_data_type", "is_test", "fuse_bias")
 
 
@@ -44,7 +44,7 @@ def read_attrs(op: Op[Any], *sources: Mapping[str, Any]) -> StatedAttributes:
             raise InvalidInput(f"Attribute {quote(min(twice))} is given twice. Give it once.")
         values |= source
     backends = []
-    for name, backend in BACKEND_ATTRIBUTES.items():
+    for name, backend in _BACKEND_ATTRIBUTES.items():
         value = values.pop(name, False)
         if value not in (True, False, "true", "false"):
             raise InvalidInput(f"Attribute '{name}' is true or false, not {quote(value)}.")
@@ -81,18 +81,17 @@ def read_inputs(
         case_dtype = dtype or next((spec.dtype for spec in specs.values()), "bfloat16")
         slot, node = input_slot(op, name), nodes[name]
         default = slot_dtypes(slot, case_dtype)[0] if slot else op.output_dtype(attrs, case_dtype)
-        if (
-            may_generate
-            and isinstance(node, dict)
-            and "shape" in node
-            and not node.keys() & {"values", "bits", "base64"}
-        ):
+        if may_generate and _is_to_be_generated(node):
             table = next((spec.shape for spec in specs.values()), ())
             sources[name], specs[name] = _generated(name, node, default, height=table[0] if table else 2)
         else:
             sources[name] = array = read_tensor(node, default, name)
             specs[name] = TensorSpec.of(name, array)
     return sources, specs
+
+
+def _is_to_be_generated(node: Any) -> bool:
+    return isinstance(node, dict) and "shape" in node and node.keys().isdisjoint(CONTENTS)
 
 
 def _generated(name: str, node: dict[str, Any], default_dtype: str, height: int) -> tuple[Data, TensorSpec]:

@@ -7,20 +7,20 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from pydantic_core import to_json
 
 from ...errors import InvalidInput, quote, unknown
-from ..formats import Array, DtypeName, canonical_name, numpy_dtype
+from ..formats import DTYPE_NAMES, Array, canonical_name, numpy_dtype
 from .lazy import MAX_DIMENSIONS, Shape, fitted_shape, native
 from .numbers import EXACT_INTEGERS, HEX_PATTERN, BadElement, array_of_bits, array_of_numbers, beyond_float64
 
 ELEMENTS_AT_ONCE = 2**14
+CONTENTS = ("values", "bits", "base64")
+"""The fields that can hold a tensor's elements."""
 
-_DTYPES: tuple[str, ...] = get_args(get_args(DtypeName)[0])
-_CONTENTS = ("values", "bits", "base64")
 _NON_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE | re.ASCII)
 _LONGEST_INTEGER = 400
 
@@ -35,7 +35,7 @@ TENSOR_SCHEMA: dict[str, Any] = {
         {
             "type": "object",
             "properties": {
-                "dtype": {"type": "string", "enum": list(_DTYPES)},
+                "dtype": {"type": "string", "enum": list(DTYPE_NAMES)},
                 "shape": {"type": "array", "items": {"type": "integer", "minimum": 0}, "maxItems": MAX_DIMENSIONS},
                 "values": _VALUES_SCHEMA | {"description": "Nested or flat. Each is rounded once to the dtype."},
                 "bits": {
@@ -45,7 +45,7 @@ TENSOR_SCHEMA: dict[str, Any] = {
                 },
                 "base64": {"description": "The elements' bytes: little-endian, in C order.", "type": "string"},
             },
-            "oneOf": [{"required": [content]} for content in _CONTENTS],
+            "oneOf": [{"required": [content]} for content in CONTENTS],
             "additionalProperties": False,
         },
     ],
@@ -110,15 +110,15 @@ def read_json_tensor(node: Any, default_dtype: str | None, name: str) -> Array:
 
 
 def _read_object(node: dict[str, Any], dtype: str | None) -> Array:
-    fields = ("dtype", "shape", *_CONTENTS)
+    fields = ("dtype", "shape", *CONTENTS)
     if stranger := [key for key in node if key not in fields]:
         raise InvalidInput(unknown("field", stranger[0], fields))
-    if sum(content in node for content in _CONTENTS) != 1:
+    if sum(content in node for content in CONTENTS) != 1:
         raise InvalidInput("Give exactly one of 'values', 'bits' and 'base64'.")
     if "dtype" in node:
         dtype = str(canonical_name(node["dtype"]))
-        if dtype not in _DTYPES:
-            raise InvalidInput(unknown("dtype", dtype, _DTYPES))
+        if dtype not in DTYPE_NAMES:
+            raise InvalidInput(unknown("dtype", dtype, DTYPE_NAMES))
 
     if "values" in node:
         array = _read_nested(node["values"], dtype)

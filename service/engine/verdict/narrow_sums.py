@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..formats import Array, FloatFormat
+from ..geometry.axes import kept_shape
 from ..rounding import round_nearest_even
 
 
@@ -18,7 +19,7 @@ class NarrowSum:
     lanes: int
 
     def __call__(self, values: Array) -> Array:
-        kept = tuple(1 if axis in self.axes else length for axis, length in enumerate(values.shape))
+        kept = kept_shape(values.shape, self.axes)
         terms = np.moveaxis(values, self.axes, range(len(self.axes))).reshape(-1, math.prod(kept))
         terms = np.pad(terms, ((0, -len(terms) % self.lanes if len(terms) else self.lanes), (0, 0)))
         narrow = round_nearest_even(terms, self.accumulator).reshape(-1, self.lanes, terms.shape[1])

@@ -7,15 +7,9 @@ import numpy as np
 
 from ...case import GRAD, Case
 from ...formats import Array, numpy_dtype
-from ..base import Execution
+from ..base import GUARD_BYTE, GUARD_BYTES, NAN_BYTE, Execution
 from .card import Allocation, Card, Step
 from .tensor import Tensor
-
-# A multiple of 256, so that tensors stay aligned.
-_GUARD_BYTES = 1024
-_GUARD_BYTE = 0xA5
-# A NaN in every float format.
-_NAN_BYTE = 0xFF
 
 
 class Program:
@@ -29,9 +23,7 @@ class Program:
         self._allocations: list[Allocation] = []
         self._scratch: list[Tensor] = []
         self.inputs = {slot: self.upload(array) for slot, array in case.tensors.items()}
-        self.outputs = {
-            slot: self._allocate(spec.shape, spec.dtype, _GUARD_BYTE) for slot, spec in case.outputs.items()
-        }
+        self.outputs = {slot: self._allocate(spec.shape, spec.dtype, GUARD_BYTE) for slot, spec in case.outputs.items()}
 
     @property
     def is_gradient(self) -> bool:
@@ -47,13 +39,13 @@ class Program:
 
     def upload(self, array: Array) -> Tensor:
         """A dense copy on the card, between NaNs, so that a read outside it spoils the answer."""
-        tensor = self._allocate(array.shape, array.dtype.name, _NAN_BYTE)
+        tensor = self._allocate(array.shape, array.dtype.name, NAN_BYTE)
         if tensor.size:
             self.card.write(tensor.address, np.ascontiguousarray(array))
         return tensor
 
     def scratch(self, shape: Sequence[int], dtype: str = "float32") -> Tensor:
-        self._scratch.append(self._allocate(shape, dtype, _GUARD_BYTE))
+        self._scratch.append(self._allocate(shape, dtype, GUARD_BYTE))
         return self._scratch[-1]
 
     def add(self, name: str, step: Step) -> None:
@@ -68,7 +60,7 @@ class Program:
     def run(self) -> Execution:
         self.card.warm_up(self.steps)
         for tensor in (*self.outputs.values(), *self._scratch):
-            self._fill(tensor, _NAN_BYTE)
+            self._fill(tensor, NAN_BYTE)
         seconds = self.card.time(self.steps)
         overrun = [slot for slot, tensor in self.outputs.items() if self._is_overrun(tensor)]
         if not overrun and any(self._is_overrun(tensor) for tensor in self._scratch):
@@ -85,10 +77,10 @@ class Program:
         self._allocations.clear()
 
     def _allocate(self, shape: Sequence[int], dtype: str, surround: int) -> Tensor:
-        nbytes = math.prod(shape) * numpy_dtype(dtype).itemsize + 2 * _GUARD_BYTES
+        nbytes = math.prod(shape) * numpy_dtype(dtype).itemsize + 2 * GUARD_BYTES
         self._allocations.append(allocation := self.card.allocate(nbytes))
         self.card.fill(allocation.ptr, surround, nbytes)
-        return Tensor.dense(allocation.ptr + _GUARD_BYTES, dtype, shape)
+        return Tensor.dense(allocation.ptr + GUARD_BYTES, dtype, shape)
 
     def _fill(self, tensor: Tensor, byte: int) -> None:
         if tensor.size:
@@ -101,7 +93,7 @@ class Program:
         return array
 
     def _is_overrun(self, tensor: Tensor) -> bool:
-        guards = np.empty((2, _GUARD_BYTES), np.uint8)
-        self.card.read(tensor.address - _GUARD_BYTES, guards[0])
+        guards = np.empty((2, GUARD_BYTES), np.uint8)
+        self.card.read(tensor.address - GUARD_BYTES, guards[0])
         self.card.read(tensor.address + tensor.size * tensor.itemsize, guards[1])
-        return bool((guards != _GUARD_BYTE).any())
+        return bool((guards != GUARD_BYTE).any())

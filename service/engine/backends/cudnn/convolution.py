@@ -34,10 +34,8 @@ def _convolve(session: Session, program: Program, plan: Convolution, given: Oper
 
 def add_graph(session: Session, program: Program, plan: Convolution, operands: Operands, wanted: Role) -> None:
     nchw, slides = program.case.attrs.nchw_axes, (plan.height, plan.width)
-    for slide in slides:
-        room = slide.before + slide.cells + slide.after - slide.dilation * (slide.taps - 1) - 1
-        if room // slide.stride + 1 != slide.positions:
-            raise Unsupported("cuDNN takes an output_padding below the stride only.")
+    if any(slide.unreached >= slide.stride for slide in slides):
+        raise Unsupported("cuDNN takes an output_padding below the stride only.")
     image, feature_map = operands.image.select(nchw), operands.map.select(nchw)
     operation, sources, target = {
         "map": ("conv_fprop", {"image": image, "weight": operands.filter}, feature_map),

@@ -1,3 +1,5 @@
+"""layer_norm and its gradient, as cuDNN graphs."""
+
 from functools import partial
 
 import numpy as np

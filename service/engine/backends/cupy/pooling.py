@@ -1,6 +1,8 @@
+"""pool2d. The host lists each axis's windows in tables, so one kernel serves the adaptive ones too."""
+
 import numpy as np
 
-from ...geometry.pooling import Windows, plan_pooling
+from ...geometry.pooling import plan_pooling
 from ..cuda.program import Program
 from ..cuda.tensor import Argument, Tensor, image
 from .launch import launch, teams_for
@@ -16,11 +18,6 @@ def pool(program: Program) -> None:
     def table(*columns: object) -> Tensor:
         return program.upload(np.array(columns, np.int64).T)
 
-    def windows_of_cells(windows: Windows) -> Tensor:
-        # Starts and ends never decrease, so the windows that hold a cell are consecutive.
-        cells = np.arange(windows.cells)
-        return table(np.searchsorted(windows.ends, cells, "right"), np.searchsorted(windows.starts, cells, "right"))
-
     x, axes = as_image(program.inputs["X"]), (plan.height, plan.width)
     windows = [(table(axis.starts, axis.ends), table(axis.divisors)) for axis in axes]
     if not program.is_gradient:
@@ -32,5 +29,5 @@ def pool(program: Program) -> None:
     winners = program.scratch(upstream.shape, "int64") if is_max else None
     if winners:
         launch(program, "pooling.pool_winners", x, *windows, as_image(winners), count=winners.size)
-    arguments = as_image(upstream), winners, *windows, *map(windows_of_cells, axes), as_image(dx)
+    arguments = as_image(upstream), winners, *windows, *(table(*axis.holding_cells) for axis in axes), as_image(dx)
     launch(program, "pooling.pool_backward", *arguments, count=dx.size)

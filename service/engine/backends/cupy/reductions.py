@@ -2,7 +2,7 @@
 
 import math
 
-from ...geometry.axes import around_axis, as_matrix, reduced_axes, resolve_axis
+from ...geometry.axes import around_axis, as_matrix, kept_shape, reduced_axes, resolve_axis
 from ..cuda.program import Program
 from ..cuda.tensor import Tensor, view
 from .basics import reduction, sum_over
@@ -12,7 +12,7 @@ from .launch import launch, teams_for, teams_for_rows
 def reduce(program: Program) -> None:
     op, attrs, x = program.case.op, program.case.attrs, program.inputs["X"]
     axes = reduced_axes(x.shape, attrs.dim, attrs.reduce_all)
-    kept_shape = tuple(1 if axis in axes else length for axis, length in enumerate(x.shape))
+    kept = kept_shape(x.shape, axes)
     divisor = math.prod(x.shape[axis] for axis in axes) if op == "reduce_mean" else 1
 
     def find_largest(out: Tensor) -> None:
@@ -25,9 +25,9 @@ def reduce(program: Program) -> None:
         else:
             sum_over(program, x, axes, program.outputs["Out"], divisor)
         return
-    upstream, dx = program.inputs["Out@GRAD"].reshape(kept_shape).broadcast_to(x.shape), program.outputs["X@GRAD"]
+    upstream, dx = program.inputs["Out@GRAD"].reshape(kept).broadcast_to(x.shape), program.outputs["X@GRAD"]
     if op == "reduce_max":
-        find_largest(top := program.scratch(kept_shape))
+        find_largest(top := program.scratch(kept))
         launch(
             program, "reduce.reduce_max_backward", x, view(top.broadcast_to(x.shape)), view(upstream), dx, count=x.size
         )

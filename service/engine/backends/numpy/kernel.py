@@ -1,3 +1,5 @@
+"""What a kernel of the `numpy` backend is."""
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any

@@ -22,10 +22,8 @@ def _matmul(t: Tensors, attrs: MatmulAttributes) -> Tensors:
 def _matmul_backward(t: Tensors, attrs: MatmulAttributes, upstream: Array) -> Tensors:
     plan = plan_matmul(t["X"].shape, t["Y"].shape, attrs.transpose_X, attrs.transpose_Y)
     (x, y), upstream = _operands(t, attrs), upstream.reshape((*plan.batch, plan.m, plan.n))
-    by_x, by_y = (
-        attrs.alpha * unbroadcast(upstream @ y.mT, x.shape),
-        attrs.alpha * unbroadcast(x.mT @ upstream, y.shape),
-    )
+    by_x = attrs.alpha * unbroadcast(upstream @ y.mT, x.shape)
+    by_y = attrs.alpha * unbroadcast(x.mT @ upstream, y.shape)
     return {"X": by_x.mT if plan.transpose_x else by_x, "Y": by_y.mT if plan.transpose_y else by_y}
 
 

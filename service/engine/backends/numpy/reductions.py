@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...formats import Array
-from ...geometry.axes import as_matrix, reduced_axes
+from ...geometry.axes import as_matrix, kept_shape, reduced_axes
 from ...ops.norms import LayerNormAttributes
 from ...ops.reduce import ReduceAttributes
 from ...ops.softmax import SoftmaxAttributes
@@ -21,7 +21,7 @@ def _reduction(reduce: Callable[[Array, Axes], Array], slope: Callable[[Array, A
 
     def backward(t: Tensors, attrs: ReduceAttributes, upstream: Array) -> Tensors:
         x, axes = t["X"], axes_of(t, attrs)
-        return {"X": upstream.reshape([1 if axis in axes else n for axis, n in enumerate(x.shape)]) * slope(x, axes)}
+        return {"X": upstream.reshape(kept_shape(x.shape, axes)) * slope(x, axes)}
 
     return Kernel(lambda t, attrs: {"Out": reduce(t["X"], axes_of(t, attrs))}, backward)
 

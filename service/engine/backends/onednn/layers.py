@@ -103,8 +103,7 @@ def convolution(program: Program) -> None:
         return grouped if plan.groups > 1 else grouped[0]
 
     # The cells that output_padding adds are padding that is not cropped.
-    reached = [(each.positions - 1) * each.stride + (each.taps - 1) * each.dilation + 1 for each in slides]
-    after = [end - s.before - s.cells if is_transposed else s.after for s, end in zip(slides, reached, strict=True)]
+    after = [slide.after - slide.unreached if is_transposed else slide.after for slide in slides]
     geometry = [
         Dims(*(slide.stride for slide in slides)),
         Dims(*(slide.dilation - 1 for slide in slides)),

@@ -1,7 +1,7 @@
 """Reductions, and the ops built on them: softmax and the norms."""
 
 from ...case import GRAD
-from ...geometry.axes import as_matrix, reduced_axes
+from ...geometry.axes import as_matrix, kept_shape, reduced_axes
 from ..base import Unsupported
 from . import api
 from .api import ALGORITHMS, Arg
@@ -13,7 +13,7 @@ _FIRST_WITH_RMS_NORM = (3, 9)
 def reduce(program: Program) -> None:
     x, attrs = program.inputs["X"], program.case.attrs
     axes = reduced_axes(x.shape, attrs.dim, attrs.reduce_all)
-    out = program.output("Out", tuple(1 if axis in axes else length for axis, length in enumerate(x.shape)))
+    out = program.output("Out", kept_shape(x.shape, axes))
     if out.shape == x.shape:
         raise Unsupported("oneDNN refuses a reduction over axes of length 1.")
     algorithm = ALGORITHMS[program.case.op.replace("reduce", "reduction")]

@@ -1,3 +1,5 @@
+"""Imports Paddle, quietly."""
+
 import warnings
 from functools import cache
 from typing import Any

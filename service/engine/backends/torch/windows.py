@@ -22,9 +22,7 @@ def _convolve_transposed(torch: Library, x: Tensor, weights: Tensor, bias: Tenso
     slides = plan.height, plan.width
     padding = [min(slide.before, slide.after) for slide in slides]
     strides, dilations = [slide.stride for slide in slides], [slide.dilation for slide in slides]
-    extra = [
-        s.cells + s.before + s.after - (s.positions - 1) * s.stride - (s.taps - 1) * s.dilation - 1 for s in slides
-    ]
+    extra = [slide.unreached for slide in slides]
     image = torch.conv_transpose2d(x, weights, bias, strides, padding, extra, plan.groups, dilations)
     for axis, slide, cropped in zip((2, 3), slides, padding, strict=True):
         image = image.narrow(axis, slide.before - cropped, slide.cells)
