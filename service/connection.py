@@ -1,6 +1,7 @@
 """Talking to a server: its refusals come back as the exceptions that it raised."""
 
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -8,27 +9,37 @@ from typing import Any, TypeVar
 import httpx
 from pydantic import BaseModel, ValidationError
 
-from .errors import Bf16CheckError, Busy, InvalidInput, NotFound, TooLarge, quote
+from .errors import Bf16CheckError, Busy, InvalidInput, NotFound, TooLarge, Unavailable, quote
 
 Model = TypeVar("Model", bound=BaseModel)
 
-_ERRORS = {error.status: error for error in (InvalidInput, NotFound, TooLarge, Busy)}
+_ERRORS = {error.status: error for error in (InvalidInput, NotFound, TooLarge, Busy, Unavailable)}
+_FROM_A_PROXY = (502, 503, 504)
 
 
 class Connection:
-    def __init__(self, url: str, token: str | None = None) -> None:
-        """`token` defaults to BF16CHECK_TOKEN."""
+    def __init__(self, url: str, token: str | None = None, seconds: float | None = None) -> None:
+        """`token` defaults to BF16CHECK_TOKEN. `seconds` bounds the wait for an answer."""
         token = (token or os.environ.get("BF16CHECK_TOKEN", "")).strip()
         try:
             self._http = httpx.Client(
                 base_url=url if "://" in url else f"http://{url}",
                 headers={"Authorization": f"Bearer {token}"} if token else {},
-                # The server bounds the time of a check itself.
-                timeout=httpx.Timeout(None, connect=10),
+                # By default there is none: the server bounds the time of a check itself.
+                timeout=httpx.Timeout(seconds, connect=10),
             )
         except httpx.InvalidURL as error:
             raise InvalidInput(f"{quote(url)} is no URL: {error}.") from None
         self.url = str(self._http.base_url.copy_with(userinfo=b"")).rstrip("/")
+
+    @contextmanager
+    def idempotent(self) -> Iterator[None]:
+        """The requests within share one Idempotency-Key, so that the server acts on one of them."""
+        self._http.headers["Idempotency-Key"] = secrets.token_hex(16)
+        try:
+            yield
+        finally:
+            del self._http.headers["Idempotency-Key"]
 
     def close(self) -> None:
         self._http.close()
@@ -43,7 +54,7 @@ class Connection:
                     raise self._refusal(response)
                 yield response
         except httpx.TransportError as error:
-            raise Bf16CheckError(f"Cannot talk to {self.url}: {error}") from None
+            raise Unavailable(f"Cannot talk to {self.url}: {error}") from None
 
     def request(self, method: str, path: str, params: dict[str, Any], content: Any = None) -> bytes:
         with self.stream(method, path, params, content) as response:
@@ -58,5 +69,6 @@ class Connection:
     def _refusal(self, response: httpx.Response) -> Bf16CheckError:
         response.read()
         if response.headers.get("content-type") != "application/problem+json":
-            return Bf16CheckError(f"{self.url} answered HTTP {response.status_code}. Is it a bf16check server?")
+            kind = Unavailable if response.status_code in _FROM_A_PROXY else Bf16CheckError
+            return kind(f"{self.url} answered HTTP {response.status_code}. Is it a bf16check server?")
         return _ERRORS.get(response.status_code, Bf16CheckError)(response.json()["detail"])

@@ -31,6 +31,12 @@ class Busy(Bf16CheckError):
     status = 429
 
 
+class Unavailable(Bf16CheckError):
+    """The server is stopping or out of reach. The same request may work a little later."""
+
+    status = 503
+
+
 def quote(value: object) -> str:
     """The caller's own text for a message, cut short so that a large input is never echoed."""
     text = str(value)

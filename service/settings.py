@@ -1,17 +1,21 @@
 """Settings, read from `BF16CHECK_*` environment variables."""
 
 import os
+import re
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 import platformdirs
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from .errors import InvalidInput
 
 MIB = 2**20
 GIB = 2**30
+_TLS_OPTION = re.compile(r"(ssl_(ca_certs|certfile|keyfile|cert_reqs)=[^@]+)?")
 
 
 def _split_commas(value: object) -> object:
@@ -19,6 +23,17 @@ def _split_commas(value: object) -> object:
 
 
 CommaList = Annotated[list[str], NoDecode, BeforeValidator(_split_commas)]
+HostName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$")]
+
+
+def _broker_url(secret: SecretStr) -> SecretStr:
+    """No message may repeat the URL, as urllib's own do: it holds the password."""
+    with suppress(ValueError):
+        url = urlsplit(secret.get_secret_value().strip())
+        is_whole = url.hostname and url.port != 0 and re.fullmatch(r"(/\d*)?", url.path) and not url.fragment
+        if url.scheme in ("redis", "rediss") and is_whole and all(map(_TLS_OPTION.fullmatch, url.query.split("&"))):
+            return SecretStr(url.geturl())
+    raise ValueError("write it as redis://:PASSWORD@HOST:6379/0, with any / # ? @ or % in the password percent-encoded")
 
 
 def usable_cores() -> int:
@@ -31,6 +46,9 @@ class Settings(BaseSettings):
     backends: Annotated[CommaList, Field(min_length=1)] = ["numpy"]
     data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("bf16check"))
     workers: PositiveInt = Field(default_factory=lambda: min(usable_cores(), 4))
+    name: HostName | None = None
+    broker: Annotated[SecretStr, AfterValidator(_broker_url)] | None = None
+    retention_days: Annotated[float, Field(gt=0, le=36500)] | None = None
 
     token: SecretStr | None = None
     read_token: SecretStr | None = None
@@ -44,11 +62,18 @@ class Settings(BaseSettings):
     max_case_flops: PositiveFloat = 1e12
     max_queued: PositiveInt = 256
     max_check_seconds: PositiveFloat = 300
+    max_run_results: PositiveInt = 250_000
+
+    @property
+    def threads(self) -> int:
+        """That the kernels of one CPU worker may use."""
+        return max(usable_cores() // self.workers, 1)
 
 
-def load_settings() -> Settings:
+def load_settings(**overrides: Any) -> Settings:
     try:
-        return Settings()
+        return Settings(**overrides)
     except ValidationError as error:
         first = error.errors()[0]
-        raise InvalidInput(f"BF16CHECK_{str(first['loc'][0]).upper()}: {first['msg']}.") from None
+        cause = first["msg"].removeprefix("Value error, ")
+        raise InvalidInput(f"BF16CHECK_{str(first['loc'][0]).upper()}: {cause}.") from None

@@ -10,9 +10,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..errors import InvalidInput, quote
 from ..settings import Settings
+from .dashboard import is_static
 from .problems import problem
 
-_OPEN_PATHS = {"/healthz"}
 _READING_METHODS = {"GET", "HEAD"}
 
 
@@ -41,7 +41,7 @@ class AccessControl:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = None
-        if scope["type"] == "http" and scope["path"] not in _OPEN_PATHS:
+        if scope["type"] == "http" and scope["path"] != "/healthz" and not is_static(scope["path"]):
             headers, is_reading = Headers(scope=scope), scope["method"] in _READING_METHODS
             refusal = self._check_token(headers, is_reading) or (None if is_reading else self._check_origin(headers))
         await (refusal or self._app)(scope, receive, send)

@@ -8,24 +8,26 @@ from starlette.middleware.cors import CORSMiddleware
 
 from ..engine.backends import find_backend
 from ..runs.dispatch import Dispatcher
-from ..runs.machine import Machine
-from ..runs.pool import WorkerPool
+from ..runs.keeper import Keeper
+from ..runs.local import local_host
 from ..settings import Settings
 from ..version import __version__
 from .access import AccessControl
+from .dashboard import install_dashboard
+from .observation import Observation
 from .problems import install_problem_handlers
-from .routes import checks, convert, devices, health, ops
+from .routes import checks, convert, devices, health, hosts, metrics, ops, runs
 
-_ROUTERS = [health.router, devices.router, convert.router, checks.router, ops.router]
+_ROUTERS = [each.router for each in (health, devices, convert, checks, ops, runs, hosts, metrics)]
 
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     state = app.state
-    with Machine() as state.machine:
-        async with WorkerPool(state.settings) as state.pool:
-            state.dispatcher = Dispatcher(state.settings, state.machine, state.pool)
-            yield
+    async with local_host(state.settings) as local, state.keeper.serving(local):
+        state.machine, state.pool = local.machine, local.pool
+        state.dispatcher = Dispatcher(state.settings, local.machine, local.pool)
+        yield
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -36,20 +38,23 @@ def create_app(settings: Settings) -> FastAPI:
         summary="Tells the truth about bfloat16 arithmetic.",
         version=__version__,
         lifespan=_lifespan,
+        docs_url=None,
         redoc_url=None,
     )
-    app.state.settings = settings
+    app.state.settings, app.state.keeper = settings, Keeper(settings)
     for router in _ROUTERS:
         app.include_router(router)
+    install_dashboard(app)
     install_problem_handlers(app)
     app.add_middleware(AccessControl, settings=settings)
     if settings.cors_origins:
-        # Added last, so it runs first: a preflight carries no token, and a refusal needs its CORS headers too.
+        # Added later, so it runs earlier: a preflight carries no token, and a refusal needs its CORS headers too.
         app.add_middleware(
             CORSMiddleware,
             allow_origins=settings.cors_origins,
-            allow_methods=["GET", "POST"],
-            allow_headers=["Authorization", "Content-Type"],
+            allow_methods=["GET", "POST", "DELETE"],
+            allow_headers=["Authorization", "Content-Type", "Idempotency-Key"],
             expose_headers=["*"],
         )
+    app.add_middleware(Observation)
     return app

@@ -13,6 +13,7 @@ from ..engine.result import Result
 from ..engine.tensors.bundle import MEDIA_TYPES
 from ..engine.verdict.precision import Policy
 from ..runs.dispatch import Dispatcher
+from ..runs.metrics import RESULTS
 from .routing import answer, query_values, settings_of
 
 GATED: dict[int | str, dict[str, Any]] = {
@@ -38,6 +39,7 @@ def dispatcher_of(request: Request) -> Dispatcher:
 
 def answer_result(request: Request, query: JudgingQuery, result: Result, body_file: str | None = None) -> Response:
     """`body_file` stands for the request's body in the line that reproduces it."""
+    RESULTS.labels(result.backend, result.status).inc()
     result.reproduce = _curl_line(request, query, result, body_file)
     return answer(result, HTTPStatus.CONFLICT if query.gate and result.status != "passed" else HTTPStatus.OK)
 

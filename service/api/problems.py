@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from ..engine.models import Answer
-from ..errors import Bf16CheckError, Busy, quote, unknown
+from ..errors import Bf16CheckError, Busy, Unavailable, quote, unknown
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -24,7 +24,10 @@ class Problem(Answer):
 _CONTENT = {MEDIA_TYPE: {"schema": Problem.model_json_schema(mode="serialization")}}
 PROBLEM_RESPONSES: dict[int | str, dict[str, Any]] = {
     "4XX": {"description": "The request was refused. `detail` names the cause and the mend.", "content": _CONTENT},
-    "5XX": {"description": "A worker was lost (503), or the server's disk is full (507).", "content": _CONTENT},
+    "5XX": {
+        "description": "A lost worker or a stopping server (503), or a full disk (507).",
+        "content": _CONTENT,
+    },
 }
 
 
@@ -36,7 +39,8 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
 def install_problem_handlers(app: FastAPI) -> None:
     @app.exception_handler(Bf16CheckError)
     async def refused(_: Request, error: Bf16CheckError) -> Response:
-        return problem(error.status, str(error), {"Retry-After": "1"} if isinstance(error, Busy) else None)
+        is_passing = isinstance(error, Busy | Unavailable)
+        return problem(error.status, str(error), {"Retry-After": "1"} if is_passing else None)
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:

@@ -3,15 +3,15 @@ from typing import Annotated
 import typer
 
 from .exits import Exit
-from .options import AsJson, Url
+from .options import AsJson, Direction, Dtype, Suite, Url
 
 
 def checks(
     select: Annotated[str | None, typer.Option(help="Globs over names, with commas between.")] = None,
     op: str | None = None,
-    suite: Annotated[str | None, typer.Option(help="smoke, standard or full.")] = None,
-    dtype: Annotated[str | None, typer.Option(help="bfloat16, float16 or float32.")] = None,
-    direction: Annotated[str | None, typer.Option(help="forward or grad.")] = None,
+    suite: Suite = None,
+    dtype: Dtype = None,
+    direction: Direction = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:

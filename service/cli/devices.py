@@ -6,7 +6,7 @@ from rich.table import Table
 from ..connection import Connection
 from ..engine.devices.models import Cpu, Cuda, Cudnn, Gpu, Inventory
 from ..runs.machine import Machine
-from ..settings import GIB
+from ..settings import GIB, load_settings
 from .options import AsJson, Url
 
 
@@ -20,7 +20,7 @@ def devices(url: Url = None, as_json: AsJson = False) -> None:
 
 
 def _from_here() -> Inventory:
-    with Machine() as machine:
+    with Machine(name=load_settings().name) as machine:
         return machine.snapshot().result().inventory
 
 
@@ -55,7 +55,8 @@ def _details(device: Gpu | Cpu) -> str:
 
 
 def _cuda_line(cuda: Cuda) -> str:
-    return f"driver {cuda.driver_version or 'none'}, runtime {cuda.runtime_version or 'none'}. {cuda.reason or ''}"
+    driver = (cuda.driver_version or "none") + (f" ({cuda.driver_release})" if cuda.driver_release else "")
+    return f"driver {driver}, runtime {cuda.runtime_version or 'none'}. {cuda.reason or ''}"
 
 
 def _cudnn_line(cudnn: Cudnn) -> str:

@@ -6,3 +6,8 @@ class Exit(IntEnum):
     FAILED = 1
     WRONG_USAGE = 2
     COULD_NOT_RUN = 3
+
+    @classmethod
+    def of(cls, status: str) -> "Exit":
+        """Of a check, a run or a comparison."""
+        return {"passed": cls.PASSED, "failed": cls.FAILED}.get(status, cls.COULD_NOT_RUN)

@@ -6,11 +6,14 @@ import typer
 
 from ..errors import Bf16CheckError, InvalidInput, NotFound, TooLarge
 from .checks import checks
+from .compare import compare
 from .convert import convert
 from .devices import devices
 from .exits import Exit
+from .run import run
 from .serve import serve
 from .verify import verify
+from .worker import worker
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -20,7 +23,7 @@ def _overview() -> None:
     """Tells the truth about bfloat16 arithmetic."""
 
 
-for command in (serve, devices, convert, checks, verify):
+for command in (serve, devices, convert, checks, run, compare, verify, worker):
     # To `convert`, -0.5 is a number and no option.
     app.command(context_settings={"ignore_unknown_options": command is convert})(command)
 

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,3 +9,13 @@ Url = Annotated[
     str | None, typer.Option(envvar="BF16CHECK_URL", help="Ask this server. Without it, the work is done here.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+Markdown = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a summary in Markdown.")]
+RetrySeconds = Annotated[float, typer.Option(min=0, help="How long to wait for a server that is restarting or busy.")]
+
+Suite = Annotated[str | None, typer.Option(help="smoke, standard or full.")]
+Dtype = Annotated[str | None, typer.Option(help="bfloat16, float16 or float32.")]
+Direction = Annotated[str | None, typer.Option(help="forward or grad.")]
+
+Require = Annotated[str, typer.Option(help="exact, single, staged or loose.")]
+Subnormals = Annotated[str, typer.Option(help="either or preserve.")]
+Rounding = Annotated[str, typer.Option(help="nearest_even or toward_zero.")]

@@ -1,8 +1,10 @@
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
-from ..settings import load_settings
+from .daemons import start_up
+from .exits import Exit
 
 
 def serve(
@@ -11,11 +13,13 @@ def serve(
 ) -> None:
     """Start the HTTP service."""
     # The web stack takes half a second to import, which other commands and spawned workers need not pay.
-    import uvicorn
-
     from ..api.access import require_safe_binding
-    from ..api.app import create_app
+    from ..api.server import Server
 
-    settings = load_settings()
+    settings = start_up()
     require_safe_binding(host, settings)
-    uvicorn.run(create_app(settings), host=host, port=port)
+    server = Server(settings, host, port)
+    with suppress(KeyboardInterrupt):  # uvicorn raises it again, once it has stopped.
+        server.run()
+    if not server.started:
+        raise typer.Exit(Exit.COULD_NOT_RUN)

@@ -10,7 +10,7 @@ from rich.table import Table
 
 from ..errors import InvalidInput, quote
 from .exits import Exit
-from .options import AsJson, Url
+from .options import AsJson, Require, Rounding, Subnormals, Url
 
 if TYPE_CHECKING:
     from ..engine.result import Result
@@ -32,14 +32,14 @@ def verify(
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="An op's attribute, as in strides=2,2.")
     ] = None,
     dtype: Annotated[str | None, typer.Option(help="The dtype of an op's bare JSON lists.")] = None,
-    require: Annotated[str, typer.Option(help="exact, single, staged or loose.")] = "staged",
-    subnormals: Annotated[str, typer.Option(help="either or preserve.")] = "either",
-    rounding: Annotated[str, typer.Option(help="nearest_even or toward_zero.")] = "nearest_even",
+    require: Require = "staged",
+    subnormals: Subnormals = "either",
+    rounding: Rounding = "nearest_even",
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Judge a kernel's outputs."""
-    from ..client.report import describe
+    from ..engine.description import describe
     from ..engine.verdict.precision import Policy
 
     policy = Policy.parse({"require": require, "subnormals": subnormals, "rounding": rounding}, "option")
@@ -57,7 +57,7 @@ def verify(
     else:
         print(describe(result))
         _print_outputs(result)
-    raise typer.Exit({"passed": Exit.PASSED, "failed": Exit.FAILED}.get(result.status, Exit.COULD_NOT_RUN))
+    raise typer.Exit(Exit.of(result.status))
 
 
 def _split_attrs(stated: list[str]) -> dict[str, str]:

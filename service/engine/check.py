@@ -8,6 +8,7 @@ from ..errors import InvalidInput
 from .backends.base import Availability, Backend, Execution, Unsupported
 from .case import Case
 from .catalog import Check
+from .digests import digest_all
 from .formats import Array
 from .judge import judge, require_outputs, worst_of
 from .result import Result
@@ -39,12 +40,17 @@ def run_case(
 ) -> tuple[Result, Mapping[str, Array]]:
     """The verdict, and the kernel's last outputs. What the kernel raises passes through, but for `Unsupported`."""
     labels["backend"] = backend.name
-    results = []
+    results: list[Result] = []
+    judged: dict[object, Result] = {}
     try:
         device = place(case.op, backend, _probed(backend), device)
         for _ in range(repeat):
             execution = backend.run(case, device)
-            results.append(_judged(case, execution, policy, device=device, **labels))
+            # The same bits get the same verdict, and judging costs far more than a kernel does.
+            bits = (digest_all(execution.outputs), *execution.overrun) if repeat > 1 else None
+            if bits not in judged:
+                judged[bits] = _judged(case, execution, policy, device=device, **labels)
+            results.append(judged[bits])
     except Unsupported as reason:
         return Result.of(case.op, case.dtype, policy, "skipped", str(reason), device=device, **labels), {}
     return worst_of(results), execution.outputs if results[-1].outputs else {}

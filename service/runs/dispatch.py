@@ -1,6 +1,5 @@
 """Sends work to the workers, and turns whatever becomes of it into a Result."""
 
-import asyncio
 from collections.abc import Callable
 from typing import Any
 
@@ -18,7 +17,7 @@ from ..engine.verdict.precision import Policy
 from ..errors import InvalidInput
 from ..settings import Settings
 from . import jobs
-from .machine import Machine
+from .machine import Machine, settled
 from .pool import CPU, WorkerLost, WorkerPool
 
 
@@ -73,9 +72,7 @@ class Dispatcher:
             signature.op, signature.dtype, options, "error", None, check=check, backend=backend.name, seed=options.seed
         )
         try:
-            device = place(
-                signature.op, backend, await asyncio.wrap_future(self._machine.availability(backend.name)), device
-            )
+            device = place(signature.op, backend, await settled(self._machine.availability(backend.name)), device)
         except Unsupported as reason:
             return lost.model_copy(update={"status": "skipped", "reason": str(reason), "device": device})
         placed = RunOptions(

@@ -1,15 +1,20 @@
 """A machine that can take part in a run."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import Literal
 
 from pydantic import Field
 
 from ..engine.devices.models import BackendState, Cpu, Cuda, Cudnn, Gpu, LiveFigures
 from ..engine.models import Answer
+from ..errors import Bf16CheckError
 from .models import HostEnvironment
 
 _NO_FIGURES = dict(LiveFigures())
+
+
+class HostLost(Bf16CheckError):
+    """A host cannot finish its share of a run. The message names it."""
 
 
 class Host(Answer):
@@ -25,12 +30,18 @@ class Host(Answer):
     cudnn: Cudnn
     backends: list[BackendState]
 
-    def environment(self, backends: Sequence[str]) -> HostEnvironment:
+    def environment(self, backends: Collection[str]) -> HostEnvironment:
         return HostEnvironment(
             **{name: getattr(self, name) for name in ("name", "version", "python", "threads", "cuda", "cudnn")},
             devices=[each.model_copy(update=_NO_FIGURES) if isinstance(each, Gpu) else each for each in self.devices],
             libraries={each.name: each.version for each in self.backends if each.name in backends},
         )
+
+    def require_unchanged(self, planned: HostEnvironment) -> None:
+        """A run records one environment, so it never goes on in another."""
+        now = self.environment(planned.libraries)
+        if changed := [name for name, value in planned if getattr(now, name) != value]:
+            raise HostLost(f"The host {self.name} has changed since the run began: {', '.join(changed)}.")
 
 
 class HostList(Answer):

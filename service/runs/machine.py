@@ -4,6 +4,7 @@ CUDA, cuDNN and each backend are probed in a short-lived child of their own, out
 this process, a probe that crashes or hangs spoils one answer, and no answer waits behind a check or another probe.
 """
 
+import asyncio
 import os
 import pickle
 import signal
@@ -54,7 +55,8 @@ class Snapshot:
 class Machine:
     """Every method returns a future at once, from any thread. The futures are shared and cannot be cancelled."""
 
-    def __init__(self, probe_seconds: float = 120) -> None:
+    def __init__(self, probe_seconds: float = 120, name: str | None = None) -> None:
+        self.name = name or socket.gethostname()
         self._children = _Children(probe_seconds)
         self._lock = threading.Lock()
         self._probes: dict[str, Future[Any]] = {}
@@ -73,7 +75,9 @@ class Machine:
 
     def backends(self) -> Future[BackendList]:
         probes = {name: self.availability(name) for name in BACKENDS}
-        return _in_thread(lambda: BackendList(backends=[_state(name, each.result()) for name, each in probes.items()]))
+        return _in_thread(
+            lambda: BackendList(backends=[backend_state(name, each.result()) for name, each in probes.items()])
+        )
 
     def cudnn(self) -> Future[Cudnn]:
         return self._probe_once("cuDNN", probe_cudnn, lambda why: Cudnn(reason=why))
@@ -104,7 +108,7 @@ class Machine:
         cudnn = cudnn_probe.result()
         expires = time.monotonic() + _LIVE_SECONDS if gpus else float("inf")
         devices = [probe_cpu(), *self._with_live_figures(gpus)]
-        inventory = Inventory(host=socket.gethostname(), devices=devices, cuda=cuda, cudnn=cudnn)
+        inventory = Inventory(host=self.name, devices=devices, cuda=cuda, cudnn=cudnn)
         return Snapshot(inventory, inventory.model_dump_json().encode(), expires)
 
     def _with_live_figures(self, gpus: list[Gpu]) -> list[Gpu]:
@@ -118,7 +122,12 @@ class Machine:
             return gpus
 
 
-def _state(name: str, found: Availability) -> BackendState:
+async def settled(future: Future[T]) -> T:
+    # Wrapping a future that is done would cost a turn of the event loop on every poll.
+    return future.result() if future.done() else await asyncio.wrap_future(future)
+
+
+def backend_state(name: str, found: Availability) -> BackendState:
     return BackendState(
         name=name,
         available=bool(found.devices),

@@ -1,5 +1,6 @@
 """A run, as it is answered and stored."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
@@ -70,6 +71,10 @@ class OddDevice(Place):
     unrepeatable: list[str] = Field(description="Checks on which it alone fails to repeat its own bits.")
     message: str
 
+    @property
+    def checks(self) -> list[str]:
+        return self.differs + self.unrepeatable
+
 
 class Disagreement(Answer):
     """Checks on which the devices differ and no one device can be blamed."""
@@ -111,6 +116,9 @@ class Run(RunSummary):
     environment: Environment = Field(default_factory=Environment)
     twins: list[Twins] = Field([], description="Filled in when the run ends.")
     results: list[RunResult] = Field([])
+
+    def with_results(self, stored: Iterable[str]) -> "Run":
+        return self.model_copy(update={"results": [RunResult.model_validate_json(each) for each in stored]})
 
 
 class RunList(Answer):

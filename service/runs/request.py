@@ -1,7 +1,9 @@
 """What a caller asks of a run."""
 
+import re
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
+from fnmatch import translate
+from functools import lru_cache
 from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints
@@ -16,11 +18,15 @@ T = TypeVar("T")
 
 
 def _split_commas(value: object) -> object:
-    """`"a,b"`, `["a,b"]` and `["a", "b"]` say the same. An empty string stays, to be refused: it is an unset variable."""
+    """`"a,b"`, `["a,b"]` and `["a", "b"]` say the same. An empty string stays, to be refused."""
     items = [value] if isinstance(value, str) else value
     if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
         return value
     return [part for item in items for part in [each.strip() for each in item.split(",") if each.strip()] or [""]]
+
+
+def _without_repeats(items: list[T]) -> list[T]:
+    return list(dict.fromkeys(items))
 
 
 def _as_labels(value: object) -> object:
@@ -35,9 +41,7 @@ def _as_labels(value: object) -> object:
 
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
-Several = Annotated[
-    list[T], Field(max_length=1000), BeforeValidator(_split_commas), AfterValidator(lambda all: [*dict.fromkeys(all)])
-]
+Several = Annotated[list[T], Field(max_length=1000), BeforeValidator(_split_commas), AfterValidator(_without_repeats)]
 LabelName = Annotated[str, StringConstraints(max_length=100, pattern="^[^=]+$")]
 Labels = Annotated[
     dict[LabelName, Annotated[str, StringConstraints(max_length=1000)]],
@@ -47,7 +51,13 @@ Labels = Annotated[
 
 
 def matches(name: str, globs: Sequence[str]) -> bool:
-    return any(fnmatchcase(name, glob) for glob in globs)
+    return bool(globs) and _pattern(tuple(globs)).match(name) is not None
+
+
+@lru_cache(maxsize=256)
+def _pattern(globs: tuple[str, ...]) -> re.Pattern[str]:
+    """One pattern for all, as a list of known failures can hold hundreds of names."""
+    return re.compile("|".join(map(translate, globs)))
 
 
 class RunRequest(Policy):
@@ -67,10 +77,12 @@ class RunRequest(Policy):
     labels: Labels = Field({}, description="Text to find the run by. A list of `name=value` works too.")
 
     def expects_failure(self, check: str, backend: str) -> bool:
-        return any(fnmatchcase(f"{backend}:{check}" if ":" in glob else check, glob) for glob in self.known_failures)
+        return matches(f"{backend}:{check}", [glob if ":" in glob else f"*:{glob}" for glob in self.known_failures])
 
 
 class AcceptedRequest(RunRequest):
     """A request with its defaults filled in. As part of an answer, it ignores fields that it does not know."""
 
     model_config = ConfigDict(extra="ignore")
+
+    default_backends: bool = Field(False, description="`backends` are the server's: the caller named none.")

@@ -1,16 +1,12 @@
-import asyncio
-from concurrent.futures import Future
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from fastapi import Path, Request, Response
 
 from ...engine.devices import canonical_device_id
 from ...engine.devices.models import BackendList, Cpu, Cudnn, Gpu, Inventory
 from ...errors import NotFound, unknown
-from ...runs.machine import Machine
+from ...runs.machine import Machine, settled
 from ..routing import answer, new_router
-
-T = TypeVar("T")
 
 router = new_router("devices")
 
@@ -20,22 +16,17 @@ def _machine_of(request: Request) -> Machine:
     return machine
 
 
-async def _settled(future: Future[T]) -> T:
-    # Wrapping a future that is done would cost a turn of the event loop on every poll.
-    return future.result() if future.done() else await asyncio.wrap_future(future)
-
-
 @router.get("/v1/devices", response_model=Inventory)
 async def list_devices(request: Request) -> Response:
     """The CPU, each GPU, CUDA and cuDNN. Live figures are at most a second old, so it is cheap to poll."""
-    snapshot = await _settled(_machine_of(request).snapshot())
+    snapshot = await settled(_machine_of(request).snapshot())
     return Response(snapshot.json, media_type="application/json")
 
 
 @router.get("/v1/devices/{id}", response_model=Gpu | Cpu)
 async def show_device(request: Request, device_id: Annotated[str, Path(alias="id", examples=["cpu"])]) -> Response:
     """One device: `cpu`, `cuda:0`, ... `gpu:0` is read as `cuda:0`."""
-    inventory = (await _settled(_machine_of(request).snapshot())).inventory
+    inventory = (await settled(_machine_of(request).snapshot())).inventory
     devices = {device.id: device for device in inventory.devices}
     wanted = canonical_device_id(device_id)
     if wanted not in devices:
@@ -47,10 +38,10 @@ async def show_device(request: Request, device_id: Annotated[str, Path(alias="id
 @router.get("/v1/cudnn", response_model=Cudnn)
 async def show_cudnn(request: Request) -> Response:
     """The cuDNN library that really loads here. A version does not prove that it is usable."""
-    return answer(await _settled(_machine_of(request).cudnn()))
+    return answer(await settled(_machine_of(request).cudnn()))
 
 
 @router.get("/v1/backends", response_model=BackendList)
 async def list_backends(request: Request) -> Response:
     """Where kernels can run, and why not. The first call loads each installed framework, in a child process."""
-    return answer(await _settled(_machine_of(request).backends()))
+    return answer(await settled(_machine_of(request).backends()))

@@ -2,11 +2,12 @@
 
 import ctypes
 import os
+import re
 import uuid
 from typing import Any
 
 from .ids import card_id
-from .libraries import MissingLibrary, load_library
+from .libraries import MissingLibrary, library_path, load_library
 from .models import Cuda, Gpu
 from .needs import is_native
 
@@ -39,6 +40,11 @@ class _Driver:
         self.call(function, result, _TEXT_BYTES, device)
         return result.value.decode(errors="replace")
 
+    def release(self) -> str | None:
+        """From the file's name, libcuda.so.580.65.06. NVML knows it too, but hangs on a sick card."""
+        found = re.search(r"\.so\.(\d{3,}(\.\d+)+)$", library_path(self._library, "cuInit") or "")
+        return found[1] if found else None
+
     def describe(self, index: int) -> Gpu:
         device = self.number("cuDeviceGet", index)
         multiprocessors, major, minor = (
@@ -67,6 +73,7 @@ def probe_cuda() -> tuple[Cuda, list[Gpu]]:
     try:
         driver = _Driver()
         cuda.driver_version = _dotted(driver.number("cuDriverGetVersion"))
+        cuda.driver_release = driver.release()
         driver.call("cuInit", 0)
         if gpus := [driver.describe(index) for index in range(driver.number("cuDeviceGetCount"))]:
             return cuda, gpus

@@ -48,6 +48,7 @@ class Gpu(LiveFigures, Device):
 
 class Cuda(Answer):
     driver_version: str | None = Field(None, description="The newest CUDA that the driver supports, such as 13.0.")
+    driver_release: str | None = Field(None, description="The driver's own version, such as 580.65.06.")
     runtime_version: str | None = Field(None, description="Of the CUDA runtime library that loads here.")
     reason: str | None = Field(None, description="Why no GPU is listed.")
 

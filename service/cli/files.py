@@ -1,4 +1,4 @@
-"""The files of `bf16check convert`: an input that can be read twice, and an output that is whole or absent."""
+"""The commands' files: an input that can be read twice, and an output that is whole or absent."""
 
 import os
 import secrets
@@ -67,3 +67,17 @@ def _cleaned_up_on_sigterm() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def report_file(path: Path | None) -> Iterator[IO[bytes] | None]:
+    """Opened before the work, so that a path that cannot be written costs no run."""
+    try:
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        with written_atomically(path) if path else nullcontext() as file:
+            yield file
+    except OSError as error:
+        if not path or isinstance(error, BrokenPipeError):
+            raise
+        raise InvalidInput(f"Cannot write {quote(path)}: {error.strerror}.") from None

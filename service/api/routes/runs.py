@@ -1,0 +1,169 @@
+"""Runs: start one, follow it, read its results, and hold it against another."""
+
+import asyncio
+import re
+from http import HTTPStatus
+from typing import Annotated, Literal
+
+from fastapi import Path, Request, Response
+from pydantic import Field
+
+from ...engine.models import Question
+from ...engine.options import DeviceId
+from ...engine.result import Status
+from ...engine.tensors.json import parse_json
+from ...errors import InvalidInput, NotFound, TooLarge, quote
+from ...runs.comparison import RunComparison, compare
+from ...runs.history import LATEST, Which
+from ...runs.models import Matrix, ResultList, Run, RunList, RunResult, RunStatus
+from ...runs.outcomes import matrix
+from ...runs.reports.markdown import comparison_markdown
+from ...runs.request import RunRequest
+from ...runs.runner import Runner
+from ..reporting import MEDIA_TYPES, ReportQuery, answer_run, reported, runner_of, spliced
+from ..routing import answer, describe, inline_schema, new_router, read_body, read_query
+
+router = new_router("runs")
+
+RunId = Annotated[str, Path(alias="id", description="Or `latest`.", examples=[LATEST])]
+Cursor = Annotated[str | None, Field(pattern="^[0-9]{1,18}$", description="The `next` of the page before.")]
+
+_LONGEST_KEY = 255
+_LARGEST_REQUEST = 2**20
+_REPORTS = ("junit", "markdown")
+_GATED = {409: "With `gate=true`: any status but `passed`."}
+_START = describe(
+    ReportQuery, {"application/json": {"schema": inline_schema(RunRequest), "example": {"select": ["softmax.basic"]}}}
+)
+_START["parameters"].append(
+    {
+        "name": "Idempotency-Key",
+        "in": "header",
+        "description": "Makes a retry safe: the same key gives the same run.",
+        "schema": {"type": "string", "minLength": 1, "maxLength": _LONGEST_KEY},
+    }
+)
+
+
+class ListQuery(Question):
+    status: RunStatus | None = None
+    label: str | None = Field(None, min_length=1, description="A label's name, or `name=value`.")
+    limit: int = Field(50, ge=1, le=500)
+    cursor: Cursor = None
+
+
+class ResultsQuery(Question):
+    op: str | None = None
+    host: str | None = None
+    backend: str | None = None
+    device: DeviceId | None = None
+    check: str | None = None
+    status: Status | None = None
+    problems: bool = Field(False, description="Leave out skips, and passes that were expected.")
+    limit: int = Field(100, ge=1, le=1000)
+    cursor: Cursor = None
+
+
+class CompareQuery(Question):
+    gate: bool = Field(False, description="Answer 409 unless the comparison's status is `passed`.")
+    output: Literal["json", "markdown"] = "json"
+
+
+@router.post(
+    "/v1/runs",
+    status_code=HTTPStatus.ACCEPTED,
+    responses=reported(Run, _REPORTS, {202: "It is accepted and stored.", 200: "It has finished.", **_GATED}),
+    openapi_extra=_START,
+)
+async def start_run(request: Request) -> Response:
+    """Runs a suite or a selection of checks. With no body, it runs `smoke` on the default backends."""
+    query, key = read_query(request, ReportQuery), request.headers.get("idempotency-key")
+    if key is not None and not 0 < len(key) <= _LONGEST_KEY:
+        raise InvalidInput(f"An Idempotency-Key has 1 to {_LONGEST_KEY} characters.")
+    body = await read_body(request, "max_json_bytes")
+    if len(body) > _LARGEST_REQUEST:
+        raise TooLarge(f"A run's request may have {_LARGEST_REQUEST} bytes. Use globs in place of lists of names.")
+    runner = await runner_of(request)
+    run = await runner.submit(RunRequest.parse(parse_json(body) if body.strip() else {}, "field"), key)
+    response = await answer_run(runner, run.id, query, HTTPStatus.OK if query.waits else HTTPStatus.ACCEPTED)
+    response.headers["Location"] = f"/v1/runs/{run.id}"
+    return response
+
+
+@router.get("/v1/runs", response_model=RunList, openapi_extra=describe(ListQuery))
+async def list_runs(request: Request) -> Response:
+    """Newest first, without their results."""
+    query, runner = read_query(request, ListQuery), await runner_of(request)
+    before = None if query.cursor is None else int(query.cursor)
+    page = await asyncio.to_thread(runner.history.page, query.status, query.label, before, query.limit)
+    return answer(RunList(runs=[runner.stands(run) for run in page.runs], next=page.next))
+
+
+@router.get(
+    "/v1/runs/{id}",
+    responses=reported(Run, _REPORTS, {200: "The run as it stands.", **_GATED}),
+    openapi_extra=describe(ReportQuery),
+)
+async def show_run(request: Request, run_id: RunId) -> Response:
+    """A run as JSON, as JUnit XML or as Markdown."""
+    query, runner = read_query(request, ReportQuery), await runner_of(request)
+    return await answer_run(runner, await _resolved(runner, run_id), query)
+
+
+@router.post("/v1/runs/{id}/cancel", response_model=Run)
+async def cancel_run(request: Request, run_id: RunId) -> Response:
+    """Stops a run. Its finished results stay, and a run that has ended is left as it is."""
+    runner = await runner_of(request)
+    run_id = await _resolved(runner, run_id)
+    await runner.cancel(run_id)
+    return await answer_run(runner, run_id, ReportQuery())
+
+
+@router.get(
+    "/v1/runs/{id}/compare/{baseline}",
+    responses=reported(RunComparison, ["markdown"], {200: "What has changed.", **_GATED}),
+    openapi_extra=describe(CompareQuery),
+)
+async def compare_runs(request: Request, run_id: RunId, baseline: Annotated[str, Path(examples=[LATEST])]) -> Response:
+    """What has changed since the baseline, which is another run."""
+    query, runner = read_query(request, CompareQuery), await runner_of(request)
+    now, then = [await runner.read(runner.history.outcomes, each) for each in (run_id, baseline)]
+    comparison = await asyncio.to_thread(compare, *now, *then)
+    content = comparison.model_dump_json() if query.output == "json" else comparison_markdown(comparison)
+    status = HTTPStatus.CONFLICT if query.gate and comparison.status != "passed" else HTTPStatus.OK
+    return Response(content, status, media_type=MEDIA_TYPES[query.output])
+
+
+@router.get("/v1/runs/{id}/matrix", response_model=Matrix)
+async def show_matrix(request: Request, run_id: RunId) -> Response:
+    """The counts and the worst grade of each op, on each host, backend and device."""
+    history = (await runner_of(request)).history
+    return await asyncio.to_thread(lambda: answer(matrix(history.outcomes(run_id)[1])))
+
+
+@router.get("/v1/runs/{id}/results", response_model=ResultList, openapi_extra=describe(ResultsQuery))
+async def list_results(request: Request, run_id: RunId) -> Response:
+    """A run's results, filtered and by the page."""
+    query, history = read_query(request, ResultsQuery), (await runner_of(request)).history
+    equal = query.model_dump(exclude={"problems", "limit", "cursor"}, exclude_none=True)
+    which: Which = "problems" if query.problems else "all"
+    after = -1 if query.cursor is None else int(query.cursor)
+    rows = await asyncio.to_thread(history.results, run_id, which, equal, after, query.limit + 1)
+    page = ResultList(results=[], next=str(rows[query.limit - 1][0]) if len(rows) > query.limit else None)
+    return Response(spliced(page, [result for _, result in rows[: query.limit]]), media_type="application/json")
+
+
+@router.get("/v1/runs/{id}/results/{index}", response_model=RunResult)
+async def show_result(request: Request, run_id: RunId, index: Annotated[str, Path(examples=["0"])]) -> Response:
+    """One result, by its `index`."""
+    history = (await runner_of(request)).history
+    position = int(index) if re.fullmatch("[0-9]{1,18}", index) else -1
+    rows = await asyncio.to_thread(history.results, run_id, "all", {"index": position}, -1, 1)
+    if not rows:
+        raise NotFound(f"The run has no result {quote(index)}. GET /v1/runs/{{id}}/results lists them.")
+    return Response(rows[0][1], media_type="application/json")
+
+
+async def _resolved(runner: Runner, run_id: str) -> str:
+    """`latest` must mean one run throughout a request."""
+    return (await runner.read(runner.history.run, run_id))[0].id if run_id == LATEST else run_id

@@ -1,0 +1,71 @@
+"""What is settled before a run is accepted: its defaults, its checks, and that it keeps to the limits."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from ..engine.backends import find_backend
+from ..engine.catalog import all_checks, select_checks
+from ..engine.cost import Limits
+from ..errors import InvalidInput, quote, unknown
+from ..settings import Settings
+from .dispatch import limits_of
+from .request import AcceptedRequest, RunRequest, matches
+
+
+def admit(asked: RunRequest, settings: Settings) -> tuple[AcceptedRequest, list[str]]:
+    """The request with its defaults, and warnings about it."""
+    defaults = {
+        "suite": None if asked.select else asked.suite or "smoke",
+        "backends": [find_backend(name).name for name in dict.fromkeys(asked.backends or settings.backends)],
+        "default_backends": not asked.backends,
+    }
+    request = AcceptedRequest(**dict(asked) | defaults)
+    for glob in request.select:
+        if not _matches_a_check(glob):
+            raise InvalidInput(f"`select` matches nothing. {unknown('check', glob, all_checks())}")
+    checks = selected_checks(request)
+    if not checks:
+        raise InvalidInput("No check is left after `dtype`, `direction` and `exclude`. GET /v1/checks lists them all.")
+    require_within_limit(len(checks) * len(request.backends), settings)
+    limits = limits_of(settings)
+    for name in checks:
+        if cause := refusal(limits, name, request.repeat):
+            raise InvalidInput(f"{name}: {cause}")
+    warnings = ["`suite` is ignored, since `select` takes its place."] * bool(asked.suite and asked.select)
+    warnings += [f"{quote(glob)} in `exclude` matches no check." for glob in _unmatched(request.exclude)]
+    warnings += [f"{quote(glob)} in `known_failures` matches no check." for glob in _unmatched(request.known_failures)]
+    return request, warnings
+
+
+def selected_checks(request: RunRequest) -> list[str]:
+    checks = select_checks(None, request.suite, request.dtype, request.direction)
+    return [
+        check.name
+        for check in checks
+        if (not request.select or matches(check.name, request.select)) and not matches(check.name, request.exclude)
+    ]
+
+
+def require_within_limit(results: int, settings: Settings) -> None:
+    if results > settings.max_run_results:
+        raise InvalidInput(
+            f"The run would have {results} results, more than BF16CHECK_MAX_RUN_RESULTS ({settings.max_run_results}). "
+            "Choose fewer checks, backends or hosts, or raise the limit."
+        )
+
+
+@lru_cache(maxsize=2**15)
+def refusal(limits: Limits, check: str, repeat: int) -> str | None:
+    try:
+        limits.admit(all_checks()[check].signature, repeat=repeat)
+    except InvalidInput as cause:
+        return str(cause)
+    return None
+
+
+def _matches_a_check(glob: str) -> bool:
+    return glob in all_checks() or any(matches(name, [glob]) for name in all_checks())
+
+
+def _unmatched(globs: Sequence[str]) -> list[str]:
+    return [glob for glob in globs if not _matches_a_check(glob.rpartition(":")[2])]

@@ -1,0 +1,16 @@
+"""Whatever stopped a run or a job, as a sentence for its `reason`."""
+
+import logging
+
+from ..errors import Bf16CheckError
+
+_log = logging.getLogger(__name__)
+
+
+def in_words(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, Bf16CheckError):
+        return str(error)
+    _log.error("A fault in bf16check", exc_info=error)
+    return f"A fault in bf16check ({type(error).__name__}). The log has the trace."

@@ -1,0 +1,83 @@
+"""The worker's process: Celery in the main thread, and the pool on an event loop in a thread of its own."""
+
+import asyncio
+import logging
+import os
+import signal
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from anyio.from_thread import BlockingPortal, start_blocking_portal
+from celery import signals
+from pydantic import SecretStr
+
+from ...errors import Unavailable
+from ...settings import Settings
+from ..local import local_host
+from ..plan import Job
+from . import broker
+from .heartbeat import Heartbeat
+from .member import Member
+
+_log = logging.getLogger(__name__)
+
+_JOBS_AT_ONCE = 32
+"""A job's thread only waits. The pool is what bounds the work."""
+
+
+def work_for_fleet(settings: Settings, url: SecretStr) -> None:
+    """Returns after SIGTERM or SIGINT."""
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(_joined(settings, url)) as (name, member):
+        _log.info("%s has joined the fleet, with bf16check %s", name, broker.release())
+        _consume(url, name, member, portal)
+
+
+@asynccontextmanager
+async def _joined(settings: Settings, url: SecretStr) -> AsyncIterator[tuple[str, Member]]:
+    async with broker.connect(url) as redis:
+        try:
+            await redis.ping()  # Celery itself would retry a wrong password for ever.
+            async with local_host(settings) as local:
+                member = Member(redis, local)
+                heartbeat = Heartbeat(redis, local, member.runs)
+                await heartbeat.claim_name()
+                beating = asyncio.create_task(heartbeat.keep_beating())
+                beating.add_done_callback(_stop_process)
+                try:
+                    yield local.machine.name, member
+                finally:
+                    if not beating.cancel():
+                        beating.result()
+                    await heartbeat.leave()
+        except broker.BROKER_ERRORS as error:
+            raise Unavailable(broker.trouble(error)) from None
+
+
+def _stop_process(beating: "asyncio.Task[None]") -> None:
+    """A worker without a heartbeat would take the jobs of whoever has its name now."""
+    if not beating.cancelled():
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _consume(url: SecretStr, name: str, member: Member, portal: BlockingPortal) -> None:
+    def take(release: str, job: Any) -> None:
+        # The server refuses another version first. This is for a job that was queued before an upgrade.
+        if release == broker.release():
+            portal.call(member.take, Job.model_validate(job))
+
+    app = broker.celery_app(url, retries=True)
+    app.task(name=broker.TASK)(take)
+    # Celery waits for its tasks when it stops, and a job can take minutes.
+    signals.worker_shutting_down.connect(lambda **_: portal.start_task_soon(member.stop), weak=False)
+    signals.setup_logging.connect(lambda **_: logging.getLogger("celery").setLevel(logging.WARNING), weak=False)
+    app.Worker(
+        hostname=f"bf16check@{name}",
+        queues=[broker.queue_name(name)],
+        pool="threads",  # A prefork process may have no children, and the pool's workers are.
+        concurrency=_JOBS_AT_ONCE,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+        quiet=True,
+    ).start()

@@ -1,0 +1,154 @@
+"""Runs and their results, in SQLite. Every method blocks."""
+
+import sqlite3
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import TypeAdapter
+
+from ...errors import NotFound, quote
+from ..hosts import Host
+from ..models import UNFINISHED, Environment, Run, RunList, RunStatus, RunSummary, Twins
+from ..outcomes import Outcome, Record
+from ..plan import Plan
+from .database import Database
+
+LATEST = "latest"
+Which = Literal["all", "problems", "none"]
+
+_COLUMNS = {field.name: field.name for field in fields(Outcome)} | {"index": "position", "check": "check_name"}
+_OUTCOME = ", ".join(_COLUMNS.values())
+_WHICH = {
+    "all": "TRUE",
+    "problems": "(status NOT IN ('passed', 'skipped') OR (status = 'passed' AND known_failure))",
+    "none": "FALSE",
+}
+_SUMMARY_FIELDS = set(RunSummary.model_fields)
+_TWINS = TypeAdapter(list[Twins])
+
+
+class History:
+    """Results are read as the JSON that was stored, so a large run is answered without being parsed."""
+
+    def __init__(self, folder: Path, owner: bool = False) -> None:
+        self._database = Database(folder, owner)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def add(self, run: Run, key: str | None = None, records: Sequence[Record] = ()) -> None:
+        with self._database.writing() as db:
+            insert = "INSERT INTO runs (id, idempotency_key, status, summary) VALUES (?, ?, '', '')"
+            number = db.execute(insert, (run.id, key)).lastrowid
+            db.executemany("INSERT INTO labels VALUES (?, ?, ?)", [(number, *label) for label in run.labels.items()])
+            _write(db, run, records, None, has_new_details=True)
+
+    def save(self, run: Run, records: Sequence[Record] = (), plan: Plan | None = None) -> None:
+        """A result that is already there stays as it is. The plan is kept until the run has finished."""
+        with self._database.writing() as db:
+            _write(db, run, records, plan, has_new_details=plan is not None or run.is_finished)
+
+    def delete_one_finished_before(self, moment: datetime) -> bool:
+        with self._database.writing() as db:
+            oldest = "SELECT number FROM runs WHERE finished_at < ? LIMIT 1"
+            return db.execute(f"DELETE FROM runs WHERE number = ({oldest})", (moment.timestamp(),)).rowcount > 0
+
+    def run(self, run_id: str, which: Which = "none") -> tuple[Run, list[str]]:
+        """The run, and apart from it its results."""
+        with self._database.reading() as db:
+            number = _number(db, run_id)
+            query = f"SELECT result FROM results WHERE run = ? AND {_WHICH[which]} ORDER BY position"
+            return _run(db, number), [result for (result,) in db.execute(query, (number,))]
+
+    def with_key(self, key: str) -> Run | None:
+        with self._database.reading() as db:
+            row = db.execute("SELECT number FROM runs WHERE idempotency_key = ?", (key,)).fetchone()
+            return _run(db, row[0]) if row else None
+
+    def outcomes(self, run_id: str) -> tuple[Run, list[Outcome]]:
+        with self._database.reading() as db:
+            number = _number(db, run_id)
+            rows = db.execute(f"SELECT {_OUTCOME} FROM results WHERE run = ? ORDER BY position", (number,))
+            return _run(db, number), [Outcome(*row) for row in rows]
+
+    def results(
+        self, run_id: str, which: Which, equal: Mapping[str, str | int], after: int, limit: int
+    ) -> list[tuple[int, str]]:
+        """With their indexes. The keys of `equal` are fields of an Outcome."""
+        conditions = " AND ".join([_WHICH[which], *(f"{_COLUMNS[field]} = ?" for field in equal)])
+        query = f"SELECT position, result FROM results WHERE run = ? AND position > ? AND {conditions}"
+        with self._database.reading() as db:
+            values = (_number(db, run_id), after, *equal.values(), limit)
+            return db.execute(f"{query} ORDER BY position LIMIT ?", values).fetchall()
+
+    def unfinished(self) -> list[tuple[Run, Plan | None]]:
+        query = "SELECT number, plan FROM runs JOIN details ON run = number WHERE status IN (?, ?) ORDER BY number"
+        with self._database.reading() as db:
+            rows = db.execute(query, UNFINISHED).fetchall()
+            return [(_run(db, number), Plan.model_validate_json(plan) if plan else None) for number, plan in rows]
+
+    def page(self, status: RunStatus | None, label: str | None, before: int | None, limit: int) -> RunList:
+        """Newest first. `label` is a name, or `name=value`."""
+        name, has_value, value = (label or "").partition("=")
+        # Each form walks one index backwards, and stops when the page is full.
+        source, order = ("labels CROSS JOIN runs ON number = run", "run") if label else ("runs", "number")
+        stated = {
+            "status = ?": status,
+            "name = ?": name if label else None,
+            "value = ?": value if has_value else None,
+            f"{order} < ?": before,
+        }
+        given = {condition: each for condition, each in stated.items() if each is not None}
+        query = f"SELECT number, summary FROM {source} WHERE {' AND '.join(given) or 'TRUE'} ORDER BY {order} DESC"
+        with self._database.reading() as db:
+            rows = db.execute(f"{query} LIMIT ?", (*given.values(), limit + 1)).fetchall()
+        runs = [RunSummary.model_validate_json(summary) for _, summary in rows[:limit]]
+        return RunList(runs=runs, next=str(rows[limit - 1][0]) if len(rows) > limit else None)
+
+    def hosts(self) -> list[Host]:
+        with self._database.reading() as db:
+            return [Host.model_validate_json(facts) for (facts,) in db.execute("SELECT facts FROM hosts")]
+
+    def save_host(self, host: Host) -> None:
+        with self._database.writing() as db:
+            db.execute("INSERT OR REPLACE INTO hosts VALUES (?, ?)", (host.name, host.model_dump_json()))
+
+    def forget_host(self, name: str) -> None:
+        with self._database.writing() as db:
+            db.execute("DELETE FROM hosts WHERE name = ?", (name,))
+
+
+def _number(db: sqlite3.Connection, run_id: str) -> int:
+    if run_id == LATEST:
+        row = db.execute("SELECT number FROM runs ORDER BY number DESC LIMIT 1").fetchone()
+    else:
+        row = db.execute("SELECT number FROM runs WHERE id = ?", (run_id,)).fetchone()
+    if row is None:
+        raise NotFound(f"The history has no run {quote(run_id)}. GET /v1/runs lists them.")
+    return int(row[0])
+
+
+def _run(db: sqlite3.Connection, number: int) -> Run:
+    query = "SELECT summary, environment, twins FROM runs JOIN details ON run = number WHERE number = ?"
+    summary, environment, twins = db.execute(query, (number,)).fetchone()
+    details = {"environment": Environment.model_validate_json(environment), "twins": _TWINS.validate_json(twins)}
+    return Run.model_validate_json(summary).model_copy(update=details)
+
+
+def _write(
+    db: sqlite3.Connection, run: Run, records: Sequence[Record], plan: Plan | None, has_new_details: bool
+) -> None:
+    number = _number(db, run.id)
+    summary = run.status, run.finished_at and run.finished_at.timestamp(), run.model_dump_json(include=_SUMMARY_FIELDS)
+    db.execute("UPDATE runs SET status = ?, finished_at = ?, summary = ? WHERE number = ?", (*summary, number))
+    if has_new_details:
+        kept_plan = plan.model_dump_json() if plan and not run.is_finished else None
+        details = run.environment.model_dump_json(), _TWINS.dump_json(run.twins).decode(), kept_plan
+        db.execute("INSERT OR REPLACE INTO details VALUES (?, ?, ?, ?)", (number, *details))
+    db.executemany(
+        f"INSERT OR IGNORE INTO results (run, {_OUTCOME}, result) VALUES (?{', ?' * len(_COLUMNS)}, ?)",
+        [(number, *vars(record.outcome).values(), record.json) for record in records],
+    )

@@ -1,0 +1,7 @@
+"""The one figure that both single checks and runs add to."""
+
+from prometheus_client import Counter, disable_created_metrics
+
+disable_created_metrics()  # type: ignore[no-untyped-call]  # They would double the series.
+
+RESULTS = Counter("bf16check_results", "Results of checks, single and in runs.", ["backend", "status"], registry=None)

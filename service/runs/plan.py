@@ -1,0 +1,117 @@
+"""Which check runs where. A plan is stored with its run, so that the run can resume."""
+
+from collections.abc import Container, Sequence
+
+from ..engine.models import Answer
+from ..errors import quote
+from .hosts import Host, HostList
+from .models import Environment
+from .request import AcceptedRequest, matches
+from .twins import twin_groups
+
+TWIN_REPEATS = 3
+"""Twins can only be compared on checks that they are seen to repeat."""
+
+
+class Target(Answer):
+    host: str
+    backend: str
+    device: str | None
+    """None where the backend is not available, so that its checks are skipped with the reason."""
+    repeat: int
+    unavailable: str | None = None
+
+
+class Assignment(Answer):
+    target: Target
+    checks: dict[int, str]
+    """By the index of their result."""
+
+
+class Job(Answer):
+    """What one host still has to do for a run."""
+
+    run: str
+    host: str
+    request: AcceptedRequest
+    in_fleet: bool
+    assignments: list[Assignment]
+
+    @property
+    def checks(self) -> dict[int, str]:
+        return {index: name for each in self.assignments for index, name in each.checks.items()}
+
+    def without(self, done: Container[int]) -> "Job":
+        left = [
+            Assignment(target=each.target, checks={i: name for i, name in each.checks.items() if i not in done})
+            for each in self.assignments
+        ]
+        return self.model_copy(update={"assignments": [each for each in left if each.checks]})
+
+
+class Plan(Answer):
+    checks: list[str]
+    targets: list[Target]
+    owing_hosts: list[str]
+    """Those that must execute a check."""
+    problems: list[str]
+    in_fleet: bool
+    resumes: int = 0
+
+    @property
+    def total(self) -> int:
+        return len(self.checks) * len(self.targets)
+
+    def job(self, run: str, host: str, request: AcceptedRequest) -> Job:
+        assignments = [
+            Assignment(target=target, checks=dict(enumerate(self.checks, number * len(self.checks))))
+            for number, target in enumerate(self.targets)
+            if target.host == host
+        ]
+        return Job(run=run, host=host, request=request, in_fleet=self.in_fleet, assignments=assignments)
+
+
+def make_plan(request: AcceptedRequest, checks: list[str], found: HostList, in_fleet: bool) -> tuple[Plan, Environment]:
+    hosts = [host for host in found.hosts if matches(host.name, request.hosts or ["*"])]
+    environment = Environment(hosts=[host.environment(request.backends) for host in hosts])
+    targets = [target for host in hosts for target in _targets(request, host)]
+    placed = [(each.host, each.backend, each.device) for each in targets]
+    twins = {(at.host, group.backend, at.device) for group in twin_groups(environment, placed) for at in group.devices}
+    for target, place in zip(targets, placed, strict=True):
+        target.repeat = max(target.repeat, TWIN_REPEATS) if place in twins else target.repeat
+    plan = Plan(
+        checks=checks,
+        targets=targets,
+        # A worker has joined in order to run checks. The server may be there only to keep the history.
+        owing_hosts=[host.name for host in hosts if request.hosts or host.role == "worker"],
+        problems=_missing_hosts(request.hosts, found),
+        in_fleet=in_fleet,
+    )
+    return plan, environment
+
+
+def _targets(request: AcceptedRequest, host: Host) -> list[Target]:
+    states, targets = {state.name: state for state in host.backends}, []
+    for backend in request.backends:
+        state = states.get(backend)
+        anywhere = Target(host=host.name, backend=backend, device=None, repeat=request.repeat)
+        if state and state.available:
+            devices = [device for device in state.devices if device in (request.devices or state.devices)]
+            targets += [anywhere.model_copy(update={"device": device}) for device in devices]
+        else:
+            reason = (state and state.reason) or f"{host.name} does not offer the {backend} backend."
+            targets.append(anywhere.model_copy(update={"unavailable": reason}))
+    return targets
+
+
+def _missing_hosts(globs: Sequence[str], found: HostList) -> list[str]:
+    names = [host.name for host in found.hosts]
+    problems = [
+        f"No host matches {quote(glob)}. GET /v1/hosts lists them."
+        for glob in globs
+        if not any(matches(name, [glob]) for name in names)
+    ]
+    # Without the broker, nobody knows which other hosts the globs would have matched.
+    if found.reason and not (globs and set(globs) <= set(names)):
+        problems.append(found.reason)
+    return problems

@@ -1,0 +1,1 @@
+"""A run or a comparison, for a CI server or a person to read."""

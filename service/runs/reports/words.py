@@ -1,0 +1,48 @@
+"""Phrases that the reports and the commands share."""
+
+from ..comparison import Change, RunComparison, Side
+from ..models import Counts, HostEnvironment, RunResult
+
+_COUNTED = {"known_failures": "failed as known", "error": "in error", "unexpected_passes": "passed unexpectedly"}
+
+
+def tally(counts: Counts) -> str:
+    return ", ".join(f"{number} {_COUNTED.get(name, name)}" for name, number in counts if number) or "no results"
+
+
+def where(result: RunResult | Change, with_host: bool) -> str:
+    place = "/".join(filter(None, [result.host if with_host else None, result.device]))
+    return f"{result.backend} on {place}" if place else result.backend
+
+
+def is_problem(result: RunResult) -> bool:
+    """It keeps the run from passing."""
+    return result.status in ("error", "inconclusive") or (result.status == "failed" and not result.known_failure)
+
+
+def versions(host: HostEnvironment) -> dict[str, str]:
+    stated = {
+        "driver": host.cuda.driver_release,
+        "CUDA": host.cuda.driver_version,
+        "cuDNN": host.cudnn.version_string,
+        **host.libraries,
+        "bf16check": host.version,
+    }
+    return {name: version for name, version in stated.items() if version}
+
+
+def sections(comparison: RunComparison) -> dict[str, list[Change]]:
+    return {
+        "New failures": comparison.new_failures,
+        "Lost coverage": comparison.lost_coverage,
+        "Fixed": comparison.fixed,
+        "Grade changes": comparison.grade_changes,
+        "Changed bits": comparison.bits_changed,
+    }
+
+
+def state(side: Side | None) -> str:
+    if side is None:
+        return "not run"
+    status = "failed as known" if side.known_failure and side.status == "failed" else side.status
+    return f"{status} ({side.grade})" if side.grade else status

@@ -1,0 +1,131 @@
+"""The queue of runs: it accepts them, gives each its turn, and resumes those that a restart interrupted."""
+
+import asyncio
+import logging
+import secrets
+from collections import Counter
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import TypeVar
+
+from ..errors import Bf16CheckError, Busy, InvalidInput, Unavailable
+from ..settings import Settings
+from .admission import admit
+from .execution import Execution
+from .history import History
+from .models import Run, RunStatus, RunSummary
+from .plan import Plan
+from .request import RunRequest
+from .sites import Sites
+
+T = TypeVar("T")
+Summary = TypeVar("Summary", bound=RunSummary)
+
+_log = logging.getLogger(__name__)
+
+RUNS_AT_ONCE = 4
+"""They take turns on the workers, so a short run does not wait out a long one."""
+_RETENTION_SECONDS = 3600
+
+
+class Runner:
+    def __init__(self, settings: Settings, history: History, sites: Sites) -> None:
+        self.history, self.sites, self._settings = history, sites, settings
+        self._executions: dict[str, Execution] = {}
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._accepting = asyncio.Lock()
+        self._is_paused = False
+
+    @property
+    def unfinished(self) -> Counter[RunStatus]:
+        return Counter(each.run.status for each in self._executions.values() if not each.run.is_finished)
+
+    async def submit(self, asked: RunRequest, key: str | None = None) -> Run:
+        """The run is on disk when this returns. A `key` that has been used gives the run that it started."""
+        request, warnings = await asyncio.to_thread(admit, asked, self._settings)
+        async with self._accepting:
+            if key is not None and (earlier := await asyncio.to_thread(self.history.with_key, key)):
+                if earlier.request != request:
+                    raise InvalidInput(f"This Idempotency-Key started run {earlier.id}, with another request.")
+                return earlier
+            if self._is_paused:
+                raise Unavailable("The server is stopping. Try again shortly.")
+            if (waiting := len(self._executions) - len(self._tasks)) >= self._settings.max_queued:
+                raise Busy(f"{waiting} runs are waiting, which is BF16CHECK_MAX_QUEUED. Try again shortly.")
+            now = datetime.now(UTC)
+            run_id = f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
+            run = Run(
+                id=run_id, status="queued", warnings=warnings, created_at=now, labels=request.labels, request=request
+            )
+            await asyncio.to_thread(self.history.add, run, key)
+            self.enqueue(run, None)
+        return run
+
+    def enqueue(self, run: Run, plan: Plan | None) -> None:
+        self._executions[run.id] = Execution(run, plan, self._settings, self.history, self.sites)
+        if self._is_paused:
+            self._interrupt_all()
+        self._start_next()
+
+    async def wait(self, run_id: str) -> None:
+        if execution := self._executions.get(run_id):
+            await execution.settled.wait()
+            if not execution.run.is_finished:
+                raise Unavailable(f"The server is stopping. GET /v1/runs/{run_id} has the run once it is back.")
+
+    async def cancel(self, run_id: str) -> None:
+        if execution := self._executions.get(run_id):
+            execution.interrupt("cancel")
+            self._start(run_id)
+            await self.wait(run_id)
+
+    async def read(self, reader: Callable[..., tuple[Run, T]], *args: object) -> tuple[Run, T]:
+        """One of the history's readers, with the run as it `stands`."""
+        run, rest = await asyncio.to_thread(reader, *args)
+        return self.stands(run), rest
+
+    def stands(self, stored: Summary) -> Summary | Run:
+        """The stored run, unless it has an ending that the disk has not taken."""
+        execution = self._executions.get(stored.id)
+        return execution.run if execution and execution.is_ending_unstored else stored
+
+    def pause(self) -> None:
+        self._is_paused = True
+        self._interrupt_all()
+
+    async def stop(self) -> None:
+        self.pause()
+        await asyncio.gather(*self._tasks.values())
+
+    async def keep_to_retention(self, days: float) -> None:
+        while True:
+            moment = datetime.now(UTC) - timedelta(days=days)
+            try:
+                # One run at a time, so that new results never wait long for the file.
+                while await asyncio.to_thread(self.history.delete_one_finished_before, moment):
+                    pass
+            except Bf16CheckError as error:
+                _log.error("Old runs were not deleted. %s", error)
+            await asyncio.sleep(_RETENTION_SECONDS)
+
+    def _interrupt_all(self) -> None:
+        for run_id, execution in self._executions.items():
+            execution.interrupt("pause")
+            if run_id not in self._tasks:
+                execution.settled.set()
+
+    def _start_next(self) -> None:
+        for run_id in self._executions:
+            if len(self._tasks) >= RUNS_AT_ONCE or self._is_paused:
+                return
+            self._start(run_id)
+
+    def _start(self, run_id: str) -> None:
+        def forget(_: object) -> None:
+            if self._executions[run_id].run.is_finished:
+                del self._executions[run_id], self._tasks[run_id]
+            self._start_next()
+
+        if run_id not in self._tasks:
+            self._tasks[run_id] = asyncio.create_task(self._executions[run_id].carry_out())
+            self._tasks[run_id].add_done_callback(forget)
