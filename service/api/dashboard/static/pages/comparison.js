@@ -32,8 +32,7 @@ export function comparisonPage({ id, baseline: baselineId, signal }) {
   }
 
   function draw(answer) {
-    const { run, baseline, comparison } = answer;
-    const showsHost = [run, baseline].some((each) => each.environment.hosts.length > 1);
+    const { comparison } = answer;
     const list = ([name, title]) => {
       const changes = comparison[name];
       const rows = changes.slice(0, limits[name] ?? FIRST_ROWS);
@@ -50,7 +49,7 @@ export function comparisonPage({ id, baseline: baselineId, signal }) {
           muted(
             rows.length < changes.length ? `${count(rows.length)} of ${count(changes.length)}` : count(rows.length),
           ),
-          name === "environment_changes" ? environmentTable(rows) : changeTable(rows, comparison, showsHost),
+          name === "environment_changes" ? environmentTable(rows) : changeTable(rows, comparison),
           rows.length < changes.length && h("div", {}, h("button", { onclick: showMore }, "Show more")),
         )
       );
@@ -90,7 +89,7 @@ function environmentTable(changes) {
   });
 }
 
-function changeTable(changes, { run, baseline }, showsHost) {
+function changeTable(changes, { run, baseline, by_host: showsHost }) {
   const side = (id, result) =>
     result
       ? h(

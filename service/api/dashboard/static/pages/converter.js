@@ -78,8 +78,9 @@ export function converterPage({ query, signal }) {
 async function convert({ value, to, rounding }, signal) {
   const text = value.trim();
   if (!text) return null;
+  const isPattern = /^0x/i.test(text);
   const ofBits = (bits) => get("v1/convert", { bits, from: to, to }, signal);
-  const answer = await (/^0x/i.test(text) ? ofBits(text) : get("v1/convert", { values: text, to, rounding }, signal));
+  const answer = await (isPattern ? ofBits(text) : get("v1/convert", { values: text, to, rounding }, signal));
   if (answer.hex.length !== 1) throw new Refusal("Enter one number, with a point as its decimal mark.");
 
   const format = FORMATS[to];
@@ -94,21 +95,21 @@ async function convert({ value, to, rounding }, signal) {
     hex: hex[position],
     fields: decode(each, format),
   }));
-  return { answer, fields: decode(bits, format), rows };
+  return { answer, isPattern, fields: decode(bits, format), rows };
 }
 
 function conversion(converted, enter) {
   if (!converted) return muted("Enter a number.");
-  const { answer, fields, rows } = converted;
+  const { answer, isPattern, fields, rows } = converted;
   const [value] = answer.values;
   const distance = (other) =>
-    Number.isFinite(other) && Number.isFinite(value) && other !== value && exact(Math.abs(other - value));
+    Number.isFinite(other) && Number.isFinite(value) && other !== value && code(exact(Math.abs(other - value)));
   const columns = {
     Place: ({ place }) => place,
     Value: (row) => h("span", { class: "mono" }, exact(row.value)),
     Bits: ({ hex }) => h("button", { class: "link mono", onclick: () => enter(hex) }, hex),
     Kind: (row) => kindName(row.fields),
-    Distance: (row) => h("span", { class: "mono" }, distance(row.value)),
+    Distance: (row) => distance(row.value),
   };
   return [
     panel(
@@ -116,7 +117,7 @@ function conversion(converted, enter) {
       null,
       h("output", { class: "converted mono" }, exact(value)),
       bitFields(fields),
-      facts({ Bits: code(answer.hex[0]), Kind: kindName(fields), Rounding: effect(answer.report, fields) }),
+      facts({ Bits: code(answer.hex[0]), Kind: kindName(fields), Rounding: !isPattern && effect(answer, fields) }),
       warnings(answer.warnings),
     ),
     panel(
@@ -127,7 +128,9 @@ function conversion(converted, enter) {
   ];
 }
 
-function effect(report, { kind }) {
+function effect({ dtype, report }, { kind }) {
+  // The report starts from float64, so it cannot tell what reading a decimal cost.
+  if (dtype === "float64") return "A decimal is read as the nearest float64, whatever the mode.";
   if (report.overflowed)
     return kind === "infinity" ? "It overflowed." : "It overflowed, and stopped at the largest value.";
   if (report.underflowed) return "It underflowed to zero.";

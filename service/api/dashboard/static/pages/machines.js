@@ -87,7 +87,7 @@ function hostPanel(host, isAlone, onForget) {
       !host.online && host.role === "worker" && h("button", { onclick: onForget }, "Forget this host"),
     ),
     host.reason && notice("failed", host.reason),
-    // A machine that is away has no live figures, only old ones.
+    !host.online && muted("As last seen, without live figures:"),
     deviceCards(host.online ? host : { ...host, devices: host.devices.map(withoutLiveFigures) }),
     host.backends ? backendList(host.backends, isAlone) : loading("Asking the backends…"),
   );

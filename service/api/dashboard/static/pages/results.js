@@ -5,7 +5,7 @@ import { h, redraw } from "../core/dom.js";
 import { unique } from "../core/format.js";
 import { links } from "../core/links.js";
 import { live } from "../core/live.js";
-import { field, filters, options, select } from "../parts/controls.js";
+import { field, filters, input, options, select } from "../parts/controls.js";
 import { heading, muted, pager } from "../parts/layout.js";
 import { resultTable } from "../parts/result-table.js";
 import { isUnfinished, runTrail } from "../parts/run-summary.js";
@@ -15,7 +15,7 @@ const ANY = ["", "any"];
 const STATUSES = [ANY, ["problems", "any problem"], "failed", "error", "inconclusive", "passed", "skipped"];
 const PLACES = { op: "Op", backend: "Backend", device: "Device", host: "Host" };
 
-export function resultsPage({ id, query: { status, cursor, ...rest }, signal }) {
+export function resultsPage({ id, query: { status, check, cursor, ...rest }, signal }) {
   const place = Object.fromEntries(Object.keys(PLACES).map((name) => [name, rest[name]]));
   const choices = (name, cells) => [
     ANY,
@@ -38,7 +38,7 @@ export function resultsPage({ id, query: { status, cursor, ...rest }, signal }) 
     const kind = status === "problems" ? { problems: true } : { status };
     return {
       run,
-      ...(await get(`v1/runs/${run.id}/results`, { ...place, ...kind, cursor, limit: PAGE_SIZE }, signal)),
+      ...(await get(`v1/runs/${run.id}/results`, { ...place, ...kind, check, cursor, limit: PAGE_SIZE }, signal)),
     };
   }
 
@@ -48,7 +48,7 @@ export function resultsPage({ id, query: { status, cursor, ...rest }, signal }) 
       { class: "panel" },
       results.length ? resultTable(run.id, results, run.environment.hosts.length > 1) : muted("No result matches."),
     ),
-    pager(cursor, next, (page) => links.results(run.id, { ...place, status, cursor: page })),
+    pager(cursor, next, (page) => links.results(run.id, { ...place, status, check, cursor: page })),
   ];
 
   return [
@@ -57,6 +57,7 @@ export function resultsPage({ id, query: { status, cursor, ...rest }, signal }) 
       (filter) => links.results(id, filter),
       field("Status", select("status", STATUSES, status)),
       selects.map((control) => field(PLACES[control.name], control)),
+      field("Check", input("check", check, { placeholder: "its whole name" })),
     ),
     live({ signal, load, draw, again: ({ run }) => isUnfinished(run) && 2000 }),
   ];

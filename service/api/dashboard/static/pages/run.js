@@ -98,7 +98,7 @@ function toolbar(run, handler) {
       h("a", { class: "button", href: links.baselines(run.id) }, "Compare with…"),
       h("a", { class: "button", href: links.newRun({ like: run.id }) }, "Run again…"),
     ),
-    h("div", { class: "row" }, muted("Download"), REPORTS.map(report)),
+    h("div", { class: "row" }, h("span", { class: "muted caption" }, "Download"), REPORTS.map(report)),
   );
 }
 

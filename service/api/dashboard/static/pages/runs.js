@@ -36,7 +36,7 @@ function runList({ status, label, cursor }, signal, linkTo, choose = null) {
     filters(
       linkTo,
       field("Status", select("status", STATUSES, status)),
-      field("Label", input("label", label, { placeholder: "name or name=value" })),
+      field("Label", input("label", label, { placeholder: "name[=value]" })),
     ),
     live({
       signal,

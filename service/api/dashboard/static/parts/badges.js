@@ -16,7 +16,7 @@ export const GRADES = {
   single: "As if computed in float32 and rounded once.",
   staged: "As if intermediates were rounded too, with sums in float32.",
   loose: "As if sums were kept in the case's dtype.",
-  wrong: "No correct kernel gives this.",
+  wrong: "It meets none of the other grades.",
 };
 
 export const toneOf = (status) => TONES[status] ?? "neutral";

@@ -47,10 +47,10 @@ export function progressBar({ counts, progress: { done, total } }) {
     return svg("rect", { class: tone, x: `${start - width}%`, width: `${width}%`, height: "100%" });
   });
   const values = total ? { "aria-valuenow": done, "aria-valuemax": total } : {};
-  return svg("svg", { class: "bar", role: "progressbar", "aria-label": "Checks done", ...values }, segments);
+  return svg("svg", { class: "bar", role: "progressbar", "aria-label": "Progress", ...values }, segments);
 }
 
 export function progressText({ done, total }) {
   if (total === null) return "Not started";
-  return done === total ? plural(total, "check") : `${count(done)} of ${plural(total, "check")}`;
+  return done === total ? plural(total, "result") : `${count(done)} of ${plural(total, "result")}`;
 }

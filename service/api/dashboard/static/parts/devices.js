@@ -5,8 +5,11 @@ import { count, gibibytes } from "../core/format.js";
 import { badge } from "./badges.js";
 import { code, facts, prose } from "./layout.js";
 
+const isGpu = (device) => device.id !== "cpu";
+
 export function deviceCards({ devices, cuda, cudnn }) {
-  return h("div", { class: "cards" }, devices.map(deviceCard), cudaCard(cuda), cudnnCard(cudnn));
+  const gpusFirst = [...devices.filter(isGpu), ...devices.filter((device) => !isGpu(device))];
+  return h("div", { class: "cards" }, gpusFirst.map(deviceCard), cudaCard(cuda), cudnnCard(cudnn));
 }
 
 function card(key, title, aside, ...content) {
@@ -28,14 +31,14 @@ function deviceCard(device) {
     device.name,
     code(device.id),
     h("div", { class: "row" }, support("bf16", device.bf16), support("fp16", device.fp16)),
-    device.uuid ? gpuFacts(device) : cpuFacts(device),
+    isGpu(device) ? gpuFacts(device) : cpuFacts(device),
   );
 }
 
 function cpuFacts(cpu) {
   return facts({
     Memory: cpu.memory_total && gibibytes(cpu.memory_total),
-    Features: cpu.features.join(", ") || "None for 16 bits",
+    Features: cpu.features.join(", ") || "None found",
   });
 }
 

@@ -1,10 +1,14 @@
 // Ops by backends. A cell shows the worst grade among its checks, and leads to them.
 
 import { h } from "../core/dom.js";
-import { unique } from "../core/format.js";
+import { count, unique } from "../core/format.js";
 import { GRADES, gradeBadge, sign } from "./badges.js";
 import { sumCounts, tally } from "./counts.js";
 import { muted } from "./layout.js";
+
+const SIGNS_IN_WORDS =
+  "A cell has the worst grade among its results, and the number of those that went worst: " +
+  "✕ failed, ! an error, inconclusive or an unexpected pass, ✓ passed, – skipped or a known failure.";
 
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
@@ -65,23 +69,18 @@ export function matrix(cells, linkTo) {
 function cellLink({ op, backend, device, grade, counts }, href) {
   const kinds = tally(counts);
   const [worst] = kinds;
+  if (!worst) return null;
   const summary = [grade && `grade ${grade}`, ...kinds.map(({ text }) => text)].filter(Boolean).join(", ");
   return h(
     "a",
     {
-      class: `cell ${grade ?? "ungraded"}`,
+      class: `cell ${grade ?? worst.tone}`,
       href,
       title: summary,
       "aria-label": `${op} on ${backend} ${device ?? ""}: ${summary}`,
     },
-    h("span", {}, grade),
-    worst &&
-      h(
-        "span",
-        { class: `worst ${worst.tone}` },
-        sign(worst.tone),
-        worst.name === "passed" ? worst.number : worst.text,
-      ),
+    h("span", {}, grade ?? worst.status),
+    h("span", { class: `worst ${worst.tone}` }, sign(worst.tone), count(worst.number)),
   );
 }
 
@@ -90,7 +89,8 @@ function legend() {
   return h(
     "details",
     {},
-    h("summary", {}, "What the grades mean"),
+    h("summary", {}, "How to read it"),
     h("ul", { class: "legend" }, Object.entries(GRADES).map(item)),
+    h("p", { class: "legend" }, SIGNS_IN_WORDS),
   );
 }

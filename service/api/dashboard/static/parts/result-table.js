@@ -1,3 +1,5 @@
+// Results, one on each row.
+
 import { h } from "../core/dom.js";
 import { links } from "../core/links.js";
 import { gradeBadge, resultBadge } from "./badges.js";
@@ -15,7 +17,7 @@ export function resultTable(runId, results, showsHost) {
     Backend: (result) => where(result, showsHost),
     Status: resultBadge,
     Grade: (result) => gradeBadge(result.grade),
-    Cause: results.some(cause) && ((result) => muted(prose(cause(result) ?? ""))),
+    Cause: results.some(cause) && ((result) => cause(result) && muted(prose(cause(result)))),
   };
   return table(results, columns, (result) => result.index);
 }

@@ -7,7 +7,7 @@ import { muted, panel, prose } from "./layout.js";
 
 const OPEN_UP_TO = 12;
 
-export const placeName = ({ host, device }) => `${host}/${device}`;
+const placeName = ({ host, device }) => `${host}/${device}`;
 
 /** `linkTo` gives the address of the results that a filter picks. */
 export function twinsPanel(groups, linkTo) {
@@ -27,9 +27,8 @@ function verdict({ odd, disagreement, compared }) {
 
 function twins(group, linkTo) {
   const { backend, model, devices, compared, odd, disagreement } = group;
-  const checkList = (title, checks, place = {}) => {
-    const item = (check) =>
-      h("li", {}, h("a", { href: linkTo({ op: check.split(".")[0], backend, ...place }) }, check));
+  const checkList = (title, checks) => {
+    const item = (check) => h("li", {}, h("a", { href: linkTo({ check, backend }) }, check));
     return (
       checks.length > 0 &&
       h(
@@ -46,8 +45,8 @@ function twins(group, linkTo) {
       { class: "notice failed stack tight" },
       h("strong", {}, placeName({ host, device })),
       h("p", {}, prose(message)),
-      checkList("Differs from the majority on", differs, { host, device }),
-      checkList("Does not repeat its own bits on", unrepeatable, { host, device }),
+      checkList("Differs from the majority on", differs),
+      checkList("Does not repeat its own bits on", unrepeatable),
     );
   return h(
     "article",
