@@ -68,6 +68,17 @@ def test_a_run_is_shown_by_host_and_names_the_odd_card(page, expect):
     expect(cell).to_have_attribute("href", re.compile("host=gpu-3"))
 
 
+def test_focus_follows_its_cell_as_the_matrix_grows(page, expect, answers):
+    answers["/v1/runs/r2"].status = "running"
+    page.goto("/#/runs/r2")
+    cell = page.get_by_role("link", name="softmax on cupy")
+    cell.focus()
+    cells = answers["/v1/runs/r2/matrix"].cells
+    cells += [cells[0].model_copy(update={"op": f"op_{index}"}) for index in range(20)]
+    expect(region(page, "Ops by backend").get_by_role("table")).to_have_count(3)
+    expect(cell).to_be_focused()
+
+
 def test_a_long_comparison_is_shown_in_parts(page, expect):
     page.goto("/#/runs/r2/compare/r1")
     expect(region(page, "Environment changes")).to_contain_text("580.65.06")

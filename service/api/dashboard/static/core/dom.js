@@ -35,8 +35,11 @@ function toNodes(children) {
 export function redraw(region, ...children) {
   const focused = document.activeElement;
   patchChildren(region, toNodes(children));
-  if (!focused.isConnected) focusHeading();
-  else if (focused !== document.activeElement) focused.focus({ preventScroll: true });
+  if (focused === document.activeElement) return;
+  // A link may have moved to another parent, as a cell does when a growing matrix is split anew.
+  const heir = focused.isConnected ? focused : [...region.querySelectorAll("a")].find((a) => a.href === focused.href);
+  if (heir) heir.focus({ preventScroll: true });
+  else focusHeading();
 }
 
 function patchChildren(parent, wanted) {
