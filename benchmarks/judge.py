@@ -8,9 +8,9 @@ from functools import partial
 
 import torch
 
-from benchmarks.timing import MIB, children, in_turns, memory_mib, seconds, within
+from benchmarks.timing import MIB, in_turns, memory_mib, seconds, within
 from bf16check import Client
-from tests.servers import running_server
+from tests.servers import children, running_server
 
 OPS = {
     "softmax": (lambda x: x.softmax(-1), {"X": (1024, 4096)}),

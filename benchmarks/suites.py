@@ -6,14 +6,14 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from benchmarks.timing import ask, children, connect, in_turns, memory_mib, seconds, within
+from benchmarks.timing import ask, connect, in_turns, memory_mib, seconds, within
 from bf16check.engine import cost
 from bf16check.engine.backends import BACKENDS
 from bf16check.engine.catalog import select_checks
 from bf16check.engine.check import run_check
 from bf16check.engine.options import RunOptions
 from bf16check.engine.own.optest import plan_test, run_test
-from tests.servers import running_server
+from tests.servers import children, running_server
 
 WORKERS = 2
 

@@ -27,23 +27,17 @@ def connect(server):
     return closing(HTTPConnection(server.url.removeprefix("http://")))
 
 
-def ask(connection, path, body=None):
+def ask(connection, path, body=None, status=200):
     connection.request("GET" if body is None else "POST", path, body)
     response = connection.getresponse()
     content = response.read()
-    assert response.status == 200, content[:500]
+    assert response.status == status, content[:500]
     return content
 
 
 def memory_mib(pid, kind):
     """`kind` is VmRSS, or VmHWM for the peak. It needs Linux."""
     return int(re.search(rf"{kind}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
-
-
-def children(pid):
-    return [
-        int(child) for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
-    ]
 
 
 def within(label, value, target, unit="×"):

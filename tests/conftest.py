@@ -1,8 +1,7 @@
-import httpx
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.servers import running_server
+from tests.servers import client_of, running_server
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -19,5 +18,5 @@ def server():
 
 @pytest.fixture(scope="session")
 def http(server):
-    with httpx.Client(base_url=server.url, timeout=120, trust_env=False) as client:
+    with client_of(server) as client:
         yield client

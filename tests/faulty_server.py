@@ -1,9 +1,11 @@
-"""`bf16check` with a backend whose kernels misbehave. Workers import this module again, so they get it too."""
+"""`bf16check` with two backends that misbehave. Workers import this module again, so they get them too."""
 
 import ctypes
 import itertools
 import os
+import random
 import signal
+import time
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +25,7 @@ def _lose_device():
     raise DeviceLost("an illegal memory access")
 
 
+_CHANCE = random.Random(0)
 _TURNS = itertools.cycle((0, 1))
 MISDEEDS = {
     "relu": lambda: ctypes.string_at(0),
@@ -52,9 +55,27 @@ class FaultyBackend(NumpyBackend):
         return Execution(outputs, 0, implementation=str(os.getpid()))
 
 
+class ScriptedBackend(FaultyBackend):
+    """NumPy's, steered by files in the data folder: with `hold` tanh waits, and with `flip` a low bit may flip."""
+
+    name = "scripted"
+
+    def run(self, case, device):
+        folder = Path(os.environ["BF16CHECK_DATA_DIR"])
+        while case.op == "tanh" and (folder / "hold").exists():
+            (folder / f"holding-{os.getpid()}").touch()
+            time.sleep(0.05)
+        execution = NumpyBackend.run(self, case, device)
+        if not (folder / "flip").exists() or _CHANCE.random() > 0.1:
+            return execution
+        outputs = {slot: np.array(array, order="C") for slot, array in execution.outputs.items()}
+        next(iter(outputs.values())).reshape(-1).view(np.uint8)[:1] ^= 1
+        return Execution(outputs, 0)
+
+
 if __name__ == "__main__":
     import tests.faulty_server  # noqa: F401  (Under this name, the class can be pickled for the probe.)
 
     main()
 else:
-    BACKENDS["faulty"] = FaultyBackend()
+    BACKENDS.update(faulty=FaultyBackend(), scripted=ScriptedBackend())

@@ -5,8 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import httpx
-
 ROOT = Path(__file__).parents[1]
 
 
@@ -34,10 +32,9 @@ def pip_install(environment, *what):
     return environment / "bin"
 
 
-def client_of(server):
-    return httpx.Client(base_url=server.url, timeout=120, trust_env=False)
-
-
 def assert_converts_and_checks(http):
     assert http.post("/v1/convert", content="[1, 0.33333]").json()["hex"] == ["0x3f80", "0x3eab"]
     assert http.post("/v1/checks/softmax.large_logits/run").json()["status"] == "passed"
+    assert http.post("/v1/runs?gate=true&results=none").json()["counts"]["passed"] > 200
+    for page in ("/", "/docs", "/static/swagger/swagger-ui-bundle.js"):
+        assert http.get(page).status_code == 200

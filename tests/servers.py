@@ -8,17 +8,24 @@ import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import httpx
 
 SERVE = (sys.executable, "-m", "bf16check", "serve")
+FAULTY = (sys.executable, "-m", "tests.faulty_server")
 
 
 @dataclass
-class Server:
-    url: str
+class Process:
     process: subprocess.Popen
     data_dir: str
+    log: Path
+
+
+@dataclass
+class Server(Process):
+    url: str
 
 
 def free_port():
@@ -32,19 +39,39 @@ def clean_environment(**settings):
     return inherited | {f"BF16CHECK_{name.upper()}": str(value) for name, value in settings.items()}
 
 
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "It did not happen in time."
+        time.sleep(0.05)
+    return found
+
+
+def is_gone(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
+    except OSError:
+        return True
+
+
+def children(pid):
+    """It needs Linux."""
+    tasks = Path(f"/proc/{pid}/task").iterdir()
+    return [int(child) for task in tasks for child in (task / "children").read_text().split()]
+
+
+def client_of(server, **options):
+    return httpx.Client(base_url=server.url, timeout=120, trust_env=False, **options)
+
+
 @contextmanager
-def running_server(command=SERVE, **settings):
+def running_process(command, **settings):
     """Keyword arguments are settings: `token="x"` sets BF16CHECK_TOKEN."""
-    port = free_port()
-    with tempfile.TemporaryDirectory() as data_dir, tempfile.TemporaryFile("w+") as log:
+    with tempfile.TemporaryDirectory() as data_dir, tempfile.NamedTemporaryFile("a") as log:
         settings = {"data_dir": data_dir} | settings
-        process = subprocess.Popen(
-            [*command, "--port", str(port)], env=clean_environment(**settings), stdout=log, stderr=log
-        )
-        server = Server(f"http://127.0.0.1:{port}", process, str(settings["data_dir"]))
+        process = subprocess.Popen(command, env=clean_environment(**settings), stdout=log, stderr=log)
         try:
-            _wait_until_healthy(server, log)
-            yield server
+            yield Process(process, str(settings["data_dir"]), Path(log.name))
         finally:
             process.terminate()
             try:
@@ -53,7 +80,16 @@ def running_server(command=SERVE, **settings):
                 process.kill()
 
 
-def _wait_until_healthy(server, log):
+@contextmanager
+def running_server(command=SERVE, port=None, **settings):
+    port = port or free_port()
+    with running_process([*command, "--port", str(port)], **settings) as started:
+        server = Server(**vars(started), url=f"http://127.0.0.1:{port}")
+        _wait_until_healthy(server)
+        yield server
+
+
+def _wait_until_healthy(server):
     deadline = time.monotonic() + 120
     while server.process.poll() is None and time.monotonic() < deadline:
         try:
@@ -61,5 +97,4 @@ def _wait_until_healthy(server, log):
             return
         except httpx.TransportError:
             time.sleep(0.1)
-    log.seek(0)
-    raise AssertionError(f"The server did not start:\n{log.read()}")
+    raise AssertionError(f"The server did not start:\n{server.log.read_text()}")

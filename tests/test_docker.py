@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.installs import ROOT, assert_converts_and_checks, client_of, copy_of_the_project, run
-from tests.servers import clean_environment, running_server
+from tests.installs import ROOT, assert_converts_and_checks, copy_of_the_project, run
+from tests.servers import clean_environment, client_of, running_server
 
 pytestmark = pytest.mark.extras
 

@@ -11,8 +11,8 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tests.installs import ROOT, assert_converts_and_checks, client_of, copy_of_the_project, pip_install, run
-from tests.servers import running_server
+from tests.installs import ROOT, assert_converts_and_checks, copy_of_the_project, pip_install, run
+from tests.servers import clean_environment, client_of, running_server
 
 pytestmark = pytest.mark.extras
 
@@ -36,7 +36,11 @@ def test_from_a_wheel(source, tmp_path, monkeypatch):
 
     programs = pip_install(tmp_path / "environment", wheel)
     installed = run(programs / "pip", "freeze").lower()
-    assert not [name for name in ("torch", "cuda", "cupy", "nvidia") if name in installed.replace(str(tmp_path), "")]
+    assert not [
+        name
+        for name in ("torch", "cuda", "cupy", "nvidia", "celery", "redis")
+        if name in installed.replace(str(tmp_path), "")
+    ]
     with running_server([programs / "bf16check", "serve"]) as server, client_of(server) as http:
         assert_converts_and_checks(http)
 
@@ -59,6 +63,7 @@ def test_from_a_git_url(source, tmp_path):
     shutil.rmtree(source)
     with running_server([programs / "bf16check", "serve"]) as server, client_of(server) as http:
         assert_converts_and_checks(http)
+    assert run(programs / "bf16check", "run", env=clean_environment(data_dir=tmp_path / "data")).startswith("PASSED")
     shutil.rmtree(tmp_path / "environment")
 
 

@@ -6,7 +6,7 @@ import pytest
 from bf16check.api.access import require_safe_binding
 from bf16check.errors import InvalidInput
 from bf16check.settings import Settings
-from tests.servers import SERVE, clean_environment, running_server
+from tests.servers import SERVE, clean_environment, client_of, running_server, wait_for
 
 RUN = "/v1/checks/relu.basic/run"
 DASHBOARD = "https://dashboard.example"
@@ -19,7 +19,7 @@ def guarded():
         running_server(
             token="full", read_token="look", cors_origins=f"{DASHBOARD}, http://b", workers=1, **limits
         ) as server,
-        httpx.Client(base_url=server.url, timeout=120, trust_env=False) as client,
+        client_of(server) as client,
     ):
         yield client
 
@@ -39,6 +39,10 @@ def bearer(token):
         ("GET", "/v1/ops", {"Authorization": "Basic full"}, 401),
         ("GET", "/v1/ops", bearer("look"), 200),
         ("GET", "/v1/ops", {"Authorization": "bearer full"}, 200),
+        ("GET", "/metrics", {}, 401),
+        ("GET", "/v1/runs", bearer("look"), 200),
+        ("POST", "/v1/runs", bearer("look"), 403),
+        ("DELETE", "/v1/hosts/a", bearer("look"), 403),
         ("POST", RUN, bearer("look"), 403),
         ("POST", RUN, bearer("full"), 200),
         ("POST", RUN, bearer("full") | {"Origin": DASHBOARD}, 200),
@@ -112,3 +116,11 @@ def test_a_bad_setting_stops_the_start(settings, words):
         [*SERVE, "--port", "0"], env=clean_environment(**settings), capture_output=True, text=True, timeout=60
     )
     assert (done.returncode, words in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+
+
+def test_requests_are_logged_without_their_tokens():
+    with running_server(token="sesame-1", workers=1) as server, client_of(server) as client:
+        client.get("/v1/ops", headers=bearer("sesame-1"))
+        client.get("/v1/ops/a%0Ab?token=sesame-1", headers=bearer("sesame-2"))
+        log = wait_for(lambda: "/v1/ops/a%0Ab 401" in (text := server.log.read_text()) and text)
+    assert ("127.0.0.1 GET /v1/ops 200" in log, "sesame" in log) == (True, False)

@@ -13,7 +13,7 @@ import pytest
 
 from bf16check.engine.formats import BFLOAT16
 from tests.engine.conversion.files import checkpoint, converted, loaded, npy, npz
-from tests.servers import running_server
+from tests.servers import wait_for, running_server
 
 MIB = 2**20
 VALUES = np.random.default_rng(0).standard_normal(3_000_000, np.float32)
@@ -37,13 +37,6 @@ def cramped():
 
 def post(server, path, content):
     return httpx.post(server.url + path, content=content, timeout=120, trust_env=False)
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return condition()
 
 
 def spooled(server):
@@ -130,28 +123,28 @@ def test_a_full_disk_is_told_and_leaves_nothing(cramped, path, body):
     response = post(cramped, path, body)
     assert (response.status_code, response.headers["content-type"]) == (507, "application/problem+json")
     assert "BF16CHECK_DATA_DIR" in response.json()["detail"]
-    assert eventually(lambda: not spooled(cramped))
+    assert wait_for(lambda: not spooled(cramped))
 
 
 @pytest.mark.parametrize("output", ["raw", "report"], ids=["converted on arrival", "spooled"])
 def test_a_dropped_upload_leaves_nothing(cramped, output):
-    assert eventually(lambda: not spooled(cramped))
+    assert wait_for(lambda: not spooled(cramped))
     with started_upload(cramped, f"{RAW}&output={output}", 6 * MIB, bytes(5 * MIB)):
-        assert eventually(lambda: written(cramped))
-    assert eventually(lambda: not spooled(cramped))
+        assert wait_for(lambda: written(cramped))
+    assert wait_for(lambda: not spooled(cramped))
 
 
 def test_a_dropped_download_leaves_nothing(server):
     with started_upload(server, "/v1/convert?format=raw&from=int8&to=float64", 5 * MIB, bytes(5 * MIB)) as connection:
         assert connection.recv(12) == b"HTTP/1.1 200"
         assert spooled(server)
-    assert eventually(lambda: not spooled(server))
+    assert wait_for(lambda: not spooled(server))
 
 
 def test_a_leftover_goes_with_the_next_upload_but_a_running_upload_stays(cramped):
-    assert eventually(lambda: not spooled(cramped))
+    assert wait_for(lambda: not spooled(cramped))
     with started_upload(cramped, RAW, 2 * MIB, bytes(MIB)):
-        [running] = eventually(lambda: written(cramped))
+        [running] = wait_for(lambda: written(cramped))
         (leftover := Path(cramped.data_dir, "spool", "leftover")).mkdir()
         (leftover / "body").touch()
         assert post(cramped, RAW, bytes(8)).content == bytes(4)
@@ -159,13 +152,12 @@ def test_a_leftover_goes_with_the_next_upload_but_a_running_upload_stays(cramped
 
 
 @pytest.mark.extras
-def test_servers_can_share_a_folder_and_clean_up_after_a_killed_one(cramped):
-    assert eventually(lambda: not spooled(cramped))
-    with running_server(data_dir=cramped.data_dir, workers=1) as other, started_upload(other, RAW, 2 * MIB, bytes(MIB)):
-        [file] = eventually(lambda: written(other))
-        assert post(cramped, RAW, bytes(8)).content == bytes(4)
-        assert file.exists()
-        other.process.kill()
-        other.process.wait()
-    assert post(cramped, RAW, bytes(8)).content == bytes(4)
-    assert eventually(lambda: not spooled(cramped))
+def test_the_next_server_cleans_up_after_a_killed_one(tmp_path):
+    with running_server(data_dir=tmp_path, workers=1) as first, started_upload(first, RAW, 2 * MIB, bytes(MIB)):
+        [file] = wait_for(lambda: written(first))
+        first.process.kill()
+        first.process.wait()
+    assert file.exists()
+    with running_server(data_dir=tmp_path, workers=1) as second:
+        assert post(second, RAW, bytes(8)).content == bytes(4)
+        assert wait_for(lambda: not spooled(second))

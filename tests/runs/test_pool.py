@@ -9,21 +9,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-import httpx
 import pytest
 
-from bf16check.runs.pool import WorkerPool
+from bf16check.runs.pool import WorkerLost, WorkerPool
 from bf16check.settings import Settings
-from tests.servers import running_server
-
-FAULTY = (sys.executable, "-m", "tests.faulty_server", "serve")
+from tests.servers import FAULTY, client_of, is_gone, running_server, wait_for
 
 
 @contextmanager
 def faulty_server(**settings):
     with (
-        running_server(FAULTY, backends="faulty", workers=1, **settings) as server,
-        httpx.Client(base_url=server.url, timeout=120, trust_env=False) as client,
+        running_server([*FAULTY, "serve"], backends="faulty", workers=1, **settings) as server,
+        client_of(server) as client,
     ):
         yield server, client
 
@@ -36,19 +33,6 @@ def faulty():
 
 def run(client, op):
     return client.post(f"/v1/checks/{op}.basic/run").json()
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return found
-
-
-def is_gone(pid):
-    status = Path(f"/proc/{pid}/stat")
-    return not status.exists() or status.read_text().rpartition(")")[2].split()[0] == "Z"
 
 
 def spinning_worker(server):
@@ -126,3 +110,32 @@ def test_each_card_has_one_worker_of_its_own():
     *on_card, on_cpu = asyncio.run(process_ids())
     assert len(set(on_card)) == 1
     assert on_cpu not in on_card
+
+
+def test_a_trip_names_the_item_that_crashed_and_ends_after_its_time_slice():
+    async def trips():
+        async with WorkerPool(Settings(workers=1)) as pool:
+            harmless, fatal = signal.SIGWINCH, signal.SIGKILL
+            crashed = await pool.call_each(signal.raise_signal, [harmless, fatal, harmless], "cpu")
+            return crashed, await pool.call_each(time.sleep, [0.2, 600], "cpu")
+
+    crashed, slept = asyncio.run(trips())
+    assert {position: type(end) for position, end in crashed.items()} == {1: WorkerLost}
+    assert slept == {0: None}
+
+
+def test_requests_go_before_a_run_but_do_not_starve_it():
+    async def order():
+        served = []
+
+        async def note(name, call):
+            await call
+            served.append(name)
+
+        async with WorkerPool(Settings(workers=1)) as pool:
+            calls = [("run", pool.call_each(abs, [0], "cpu")) for _ in range(2)]
+            calls += [("request", pool.call(os.getpid)) for _ in range(20)]
+            await asyncio.gather(*(note(*each) for each in calls))
+        return served
+
+    assert asyncio.run(order()) == ["run", *["request"] * 16, "run", *["request"] * 4]

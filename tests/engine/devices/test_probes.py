@@ -6,11 +6,10 @@ import time
 from importlib.metadata import version
 from pathlib import Path
 
-import httpx
 import pytest
 
 from bf16check.runs.machine import Machine
-from tests.servers import running_server
+from tests.servers import client_of, running_server
 
 pytestmark = pytest.mark.extras
 
@@ -22,9 +21,10 @@ def stand_in_wheels(tmp_path_factory):
     root = tmp_path_factory.mktemp("wheels")
     (folder := root / "nvidia/stand_in/lib").mkdir(parents=True)
     source, headers = Path(__file__).with_name("stand_in_driver.c"), find_nvidia_header_directory("cudart")
-    subprocess.run(["gcc", "-shared", "-fPIC", f"-I{headers}", source, "-o", folder / "libcuda.so.1"], check=True)
-    for name in ("libnvidia-ml.so.1", "libcudnn.so.9"):
-        (folder / name).symlink_to("libcuda.so.1")
+    driver = folder / "libcuda.so.570.86.15"
+    subprocess.run(["gcc", "-shared", "-fPIC", f"-I{headers}", source, "-o", driver], check=True)
+    for name in ("libcuda.so.1", "libnvidia-ml.so.1", "libcudnn.so.9"):
+        (folder / name).symlink_to(driver)
     return root
 
 
@@ -36,7 +36,7 @@ def stand_in(stand_in_wheels, monkeypatch):
 
 
 def test_cards_and_their_live_figures(stand_in):
-    with running_server() as server, httpx.Client(base_url=server.url, timeout=60, trust_env=False) as http:
+    with running_server() as server, client_of(server) as http:
         inventory = http.get("/v1/devices").json()
         _, old, new = inventory["devices"]
         assert new == {
@@ -57,14 +57,21 @@ def test_cards_and_their_live_figures(stand_in):
         assert (old["compute_capability"], old["bf16"], old["fp16"]) == ("7.0", "emulated", "native")
         assert (old["memory_used"], old["utilization"], old["ecc_errors"]) == (0, None, None)
         assert (inventory["cuda"]["driver_version"], inventory["cuda"]["reason"]) == ("12.8", None)
+        assert inventory["cuda"]["driver_release"] == "570.86.15"
         assert (inventory["cudnn"]["usable"], inventory["cudnn"]["bf16"]) == (True, True)
         time.sleep(1)
         assert http.get("/v1/devices/gpu:1").json()["temperature"] > 41
+        gauges = http.get("/metrics").text
+        assert f'gpu_utilization_percent{{device="cuda:1",host="{inventory["host"]}",model="New card"}} 37.0' in gauges
+        assert 'gpu_utilization_percent{device="cuda:0"' not in gauges
+        [recorded] = http.post("/v1/runs?gate=true", json={"select": "relu.basic"}).json()["environment"]["hosts"]
+        assert (recorded["cuda"], recorded["cudnn"]) == (inventory["cuda"], inventory["cudnn"])
+        assert (recorded["devices"][2]["uuid"], recorded["devices"][2]["temperature"]) == (new["uuid"], None)
 
 
 def test_a_hung_nvml_holds_up_neither_answers_nor_the_stop(stand_in):
     stand_in(NVML_SLEEPS=600)
-    with running_server() as server, httpx.Client(base_url=server.url, timeout=60, trust_env=False) as http:
+    with running_server() as server, client_of(server) as http:
         for _ in range(2):
             gpu = http.get("/v1/devices/cuda:1").json()
             assert (gpu["name"], gpu["temperature"]) == ("New card", None)

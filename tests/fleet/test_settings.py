@@ -1,0 +1,41 @@
+import subprocess
+import sys
+
+import pytest
+
+from bf16check.errors import InvalidInput
+from bf16check.settings import load_settings
+from tests.servers import clean_environment
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "redis://:sesame/1@host",
+        "redis://:1/sesame@host",
+        "redis://:sesame#1@host",
+        "redis://:1?sesame@host",
+        "redis://:[sesame@host",
+        "redis://host?password=sesame",
+        "amqp://:sesame@host",
+        "sesame",
+    ],
+)
+def test_a_bad_broker_url_is_refused_without_being_shown(url):
+    with pytest.raises(InvalidInput, match=r"BF16CHECK_BROKER: .*percent-encoded") as refused:
+        load_settings(broker=url)
+    assert "sesame" not in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    "url", ["redis://host", "redis://me:sesame%2F@[::1]:6380/2", "rediss://host?ssl_ca_certs=/a.pem"]
+)
+def test_a_good_one_is_kept_secret(url):
+    settings = load_settings(broker=f"{url}\n")
+    assert (settings.broker.get_secret_value(), url in repr(settings)) == (url, False)
+
+
+def test_without_a_broker_nothing_imports_celery_or_redis():
+    code = "import sys, bf16check.api.server, bf16check.cli.main; print({'celery', 'redis'} & set(sys.modules))"
+    done = subprocess.run([sys.executable, "-c", code], env=clean_environment(), capture_output=True, text=True)
+    assert done.stdout == "set()\n"

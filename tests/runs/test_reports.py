@@ -1,0 +1,72 @@
+"""Users' text stays text in the XML and the Markdown."""
+
+import html
+import re
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from junitparser import JUnitXml
+from markdown_it import MarkdownIt
+
+from bf16check.runs.models import RunResult
+from bf16check.runs.reports.junit import junit
+from bf16check.runs.reports.markdown import run_markdown
+from tests.runs.samples import a_run, gpu_host
+
+MARKUP = st.lists(st.sampled_from([*"<>&|\\`*_[]()!#~-+.:@=\"' \n1a", "www.", "http://", "&amp;", "]]>"])).map("".join)
+MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
+
+def result(status, reason=None, **fields):
+    usual = {"check": "relu.basic", "op": "relu", "dtype": "bfloat16", "backend": "cupy", "device": "cuda:0", "seed": 0}
+    usual |= {"require": "staged", "index": 0, "host": "a", "known_failure": False, "seconds": 0.5}
+    return RunResult(status=status, reason=reason, **usual | fields)
+
+
+def run_holding(text):
+    fields = {"labels": {"name": text}, "reason": text, "warnings": [text], "results": [result("failed", text)]}
+    return a_run(gpu_host("a"), status="failed", **fields)
+
+
+@given(MARKUP)
+@example("<script>alert(1)</script>")
+@example("]]>|")
+@example("a\\|b")
+def test_markdown_keeps_text_as_text(text):
+    def tags(page):
+        return re.findall(r"<(/?\w+)", page)
+
+    page, plain = (MARKDOWN.render(run_markdown(run_holding(each))) for each in (text, "plain"))
+    assert tags(page) == tags(plain)
+    shown = html.unescape(re.findall(r"<td>(.*)</td>", page)[-1])
+    assert shown.replace("\u2060", "") == " ".join(text.split())
+
+
+@given(MARKUP | st.text())
+@example("<script>]]>|\x00\x1b[31m\ufffe")
+def test_xml_keeps_text_as_text(text):
+    own, checks = JUnitXml.fromstring(junit(run_holding(text)))
+    writable = re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", "\ufffd", text)
+    assert {each.name: each.value for each in own.properties()}["label.name"] == writable
+    assert [(each.message or "") for case in checks for each in case.result] == [writable]
+
+
+def test_junit_tells_each_status():
+    statuses = ("passed", "failed", "error", "inconclusive", "skipped")
+    results = [*(result(status, "why") for status in statuses), result("failed", "why", known_failure=True)]
+    report = JUnitXml.fromstring(junit(a_run(gpu_host("a"), status="failed", results=results)))
+    kinds = [[type(each).__name__ for each in case.result] for case in list(report)[1]]
+    assert kinds == [[], ["Failure"], ["Error"], ["Error"], ["Skipped"], ["Skipped"]]
+    assert (report.tests, report.failures, report.errors, report.skipped) == (7, 2, 2, 2)
+
+
+@pytest.mark.parametrize("status", ["queued", "running", "error", "cancelled"])
+def test_junit_is_not_green_unless_the_run_is(status):
+    assert JUnitXml.fromstring(junit(a_run(status=status, results=[result("passed")]))).errors == 1
+
+
+def test_markdown_stays_within_a_job_summary():
+    page = run_markdown(a_run(gpu_host("a"), status="failed", results=[result("failed", "why " * 100)] * 5000))
+    assert "And 4950 more" in page
+    assert len(page) < 2**16
