@@ -1,11 +1,13 @@
 """What is settled before a run is accepted: its defaults, its checks, and that it keeps to the limits."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from ..engine.backends import find_backend
+from ..engine.case import Direction
 from ..engine.catalog import all_checks, select_checks
 from ..engine.cost import Limits
+from ..engine.recipes import Suite
 from ..errors import InvalidInput, quote, unknown
 from ..settings import Settings
 from .dispatch import limits_of
@@ -38,12 +40,13 @@ def admit(asked: RunRequest, settings: Settings) -> tuple[AcceptedRequest, list[
 
 
 def selected_checks(request: RunRequest) -> list[str]:
-    checks = select_checks(None, request.suite, request.dtype, request.direction)
-    return [
-        check.name
-        for check in checks
-        if (not request.select or matches(check.name, request.select)) and not matches(check.name, request.exclude)
-    ]
+    names = _filtered(request.suite, request.dtype, request.direction)
+    return [name for name in names if matches(name, request.select or ["*"]) and not matches(name, request.exclude)]
+
+
+@cache
+def _filtered(suite: Suite | None, dtype: str | None, direction: Direction | None) -> tuple[str, ...]:
+    return tuple(check.name for check in select_checks(None, suite, dtype, direction))
 
 
 def require_within_limit(results: int, settings: Settings) -> None:

@@ -18,13 +18,13 @@ from .dispatch import limits_of
 from .hosts import Host
 from .machine import Machine, backend_state, settled
 from .outcomes import Record
-from .pieces import Piece
+from .pieces import Piece, Setup
 from .plan import Assignment, Job
 from .pool import WorkerLost, WorkerPool
 
 Deliver = Callable[[Sequence[Record]], None]
 
-_MOST_IN_A_TRIP = 64
+_MOST_IN_A_TRIP = 40
 
 
 class LocalHost:
@@ -66,10 +66,10 @@ class LocalHost:
     def _sort(self, job: Job, assignment: Assignment) -> tuple[list[Piece], list[Record]]:
         """The pieces that need a worker, and the results of those that cannot run here."""
         target, runnable, turned_down = assignment.target, [], []
-        backend = find_backend(target.backend)
+        backend, setup = find_backend(target.backend), Setup(job.request, target, job.in_fleet)
         availability = self.machine.availability(backend.name).result()
         for index, name in assignment.checks.items():
-            piece = Piece(job.request, job.in_fleet, target, index, name)
+            piece = Piece(setup, index, name)
             try:
                 place(find_check(name).op.name, backend, availability, target.device)
             except Unsupported as reason:
@@ -84,7 +84,7 @@ class LocalHost:
     async def _feed(self, device: str, queue: deque[Piece], deliver: Deliver) -> None:
         while queue:
             # Trips get shorter towards the end, so that the workers finish together.
-            size = min(len(queue) // (2 * self.pool.width(device)) + 1, _MOST_IN_A_TRIP)
+            size = min(len(queue) // (self.pool.width(device) + 1) + 1, _MOST_IN_A_TRIP)
             pieces = [queue.popleft() for _ in range(size)]
             ended = await self.pool.call_each(Piece.run, pieces, device)
             queue.extendleft(pieces[position] for position in reversed(range(size)) if position not in ended)

@@ -3,6 +3,8 @@
 import shlex
 import time
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 from ..engine.backends import find_backend
 from ..engine.catalog import find_check
@@ -15,19 +17,40 @@ from .outcomes import Record
 from .plan import Target
 from .request import RunRequest
 
-_UNSTATED = {"repeat": 1, "host": None, "device": None, **dict(Policy())}
+_UNSTATED = {"repeat": 1, **dict(Policy())}
 
 
 @dataclass
-class Piece:
+class Setup:
+    """What the pieces of one target share."""
+
     request: RunRequest
-    in_fleet: bool
     target: Target
-    index: int
+    in_fleet: bool
+
+    @cached_property
+    def options(self) -> str:
+        """Of the command that reproduces a result. It names no server, as the history outlives an address."""
+        request, target = self.request, self.target
+        values = {
+            "backend": target.backend,
+            "device": target.device,
+            "host": target.host if self.in_fleet else None,
+            "seed": request.seed,
+            "repeat": target.repeat,
+            **dict(request.policy),
+        }
+        stated = {name: value for name, value in values.items() if value != _UNSTATED.get(name)}
+        return " ".join(f"--{name} {shlex.quote(str(value))}" for name, value in stated.items())
+
+
+class Piece(NamedTuple):
+    setup: Setup
+    result_index: int
     check: str
 
     def run(self) -> Record:
-        request, target, started = self.request, self.target, time.perf_counter()
+        request, target, started = self.setup.request, self.setup.target, time.perf_counter()
         try:
             backend = find_backend(target.backend)
             result = run_check(find_check(self.check), backend, target.device, request.seed, request, target.repeat)
@@ -36,34 +59,18 @@ class Piece:
         return self._record(result, time.perf_counter() - started)
 
     def not_run(self, status: Status, reason: str) -> Record:
-        check, target = find_check(self.check), self.target
-        labels = {"check": self.check, "backend": target.backend, "device": target.device, "seed": self.request.seed}
-        return self._record(Result.of(check.op.name, check.dtype, self.request, status, reason, **labels), 0)
+        check, request, target = find_check(self.check), self.setup.request, self.setup.target
+        labels = {"check": self.check, "backend": target.backend, "device": target.device, "seed": request.seed}
+        return self._record(Result.of(check.op.name, check.dtype, request, status, reason, **labels), 0)
 
     def _record(self, result: Result, seconds: float) -> Record:
+        setup = self.setup
         return Record.of(
             RunResult(
-                **vars(result) | {"reproduce": self._command()},
-                index=self.index,
-                host=self.target.host,
-                known_failure=self.request.expects_failure(self.check, self.target.backend),
+                **vars(result) | {"reproduce": f"bf16check run --select {self.check} {setup.options}"},
+                index=self.result_index,
+                host=setup.target.host,
+                known_failure=setup.request.expects_failure(self.check, setup.target.backend),
                 seconds=seconds,
             )
         )
-
-    def _command(self) -> str:
-        """It names no server: the history outlives an address, and BF16CHECK_URL supplies one."""
-        request, target = self.request, self.target
-        options = {
-            "select": self.check,
-            "backend": target.backend,
-            "device": target.device,
-            "host": target.host if self.in_fleet else None,
-            "seed": request.seed,
-            "repeat": target.repeat,
-            **{name: getattr(request, name) for name in Policy.model_fields},
-        }
-        stated = (
-            f"--{name} {shlex.quote(str(value))}" for name, value in options.items() if value != _UNSTATED.get(name)
-        )
-        return f"bf16check run {' '.join(stated)}"

@@ -25,7 +25,7 @@ Item = TypeVar("Item")
 
 CPU = "cpu"
 _LONGEST_MESSAGE = 500
-_SLICE_SECONDS = 0.05
+_SLICE_SECONDS = 0.1
 _ABANDONED_SECONDS = 2
 _REQUESTS_FOR_EACH_SLICE = 16
 """So that a steady stream of requests slows a run down and does not stop it."""
