@@ -13,7 +13,7 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY service service
 RUN --mount=type=cache,target=/root/.cache/pip \
     python3 -m venv /opt/bf16check \
-    && /opt/bf16check/bin/pip install --constraint constraints.txt '.[cuda]'
+    && /opt/bf16check/bin/pip install --constraint constraints.txt '.[cuda,fleet]'
 
 FROM runtime
 RUN useradd --uid 10001 --user-group --home-dir /data --no-create-home bf16check \

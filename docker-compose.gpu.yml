@@ -3,10 +3,12 @@ services:
   bf16check:
     environment:
       BF16CHECK_BACKENDS: cupy,cudnn
-    deploy:
+    deploy: &cards
       resources:
         reservations:
           devices:
             - driver: nvidia
               count: all
               capabilities: [gpu]
+  worker:
+    deploy: *cards

@@ -11,8 +11,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.fleet.brokers import MACHINE
 from tests.installs import ROOT, assert_converts_and_checks, copy_of_the_project, run
-from tests.servers import clean_environment, client_of, running_server
+from tests.servers import clean_environment, client_of, free_port, running_process, running_server, wait_for
 
 pytestmark = pytest.mark.extras
 
@@ -22,12 +23,14 @@ def instructions(kind):
     return re.findall(rf"^{kind} (.*)", text, re.MULTILINE)
 
 
-def compose_service(*files):
+def compose_services(*files, profile=None, **settings):
     for program in (["docker", "compose"], ["docker-compose"]):
         if shutil.which(program[0]) and subprocess.run([*program, "version"], capture_output=True).returncode == 0:
-            options = [f"--file={ROOT / file}" for file in files]
-            environment = {name: value for name, value in clean_environment().items() if name != "PORT"}
-            return yaml.safe_load(run(*program, *options, "config", env=environment))["services"]["bf16check"]
+            options = [f"--file={ROOT / file}" for file in files] + [f"--profile={profile}"] * bool(profile)
+            environment = {name: value for name, value in clean_environment(**settings).items() if name != "PORT"}
+            return yaml.safe_load(run(*program, "--env-file=/dev/null", *options, "config", env=environment))[
+                "services"
+            ]
     pytest.fail("Docker Compose is needed. It checks its files without an engine.")
 
 
@@ -36,7 +39,8 @@ def test_hadolint_has_no_complaint():
 
 
 def test_compose_needs_no_gpu_and_publishes_on_loopback():
-    service = compose_service("docker-compose.yml")
+    service = compose_services("docker-compose.yml")["bf16check"]
+    assert not service["environment"]["BF16CHECK_BROKER"]
     (port,) = service["ports"]
     assert "127.0.0.1" in str(port)
     assert "deploy" not in service
@@ -45,11 +49,42 @@ def test_compose_needs_no_gpu_and_publishes_on_loopback():
 
 
 def test_the_gpu_file_adds_the_cards_and_their_backends():
-    service = compose_service("docker-compose.yml", "docker-compose.gpu.yml")
+    services = compose_services("docker-compose.yml", "docker-compose.gpu.yml", profile="fleet")
+    service = services["bf16check"]
+    assert services["worker"]["deploy"] == service["deploy"]
     (cards,) = service["deploy"]["resources"]["reservations"]["devices"]
     assert (cards["driver"], cards["capabilities"]) == ("nvidia", ["gpu"])
     assert service["environment"]["BF16CHECK_BACKENDS"] == "cupy,cudnn"
     assert service["environment"]["BF16CHECK_ALLOW_ANONYMOUS"] == "true"
+
+
+def test_the_fleet_profile_gives_a_worker_and_a_redis_with_a_password_and_no_port(tmp_path):
+    """The services' own commands, with Redis on loopback."""
+    url = "redis://:0123abc@redis"
+    services = compose_services("docker-compose.yml", profile="fleet", broker=url)
+    redis, worker = services["redis"], services["worker"]
+    assert {each["environment"]["BF16CHECK_BROKER"] for each in services.values()} == {url}
+    assert ["ports" in redis, "ports" in worker, redis["profiles"], worker["profiles"]] == [False] * 2 + [["fleet"]] * 2
+
+    port = free_port()
+    *shell, script = redis["command"]
+    script = script.replace("$$", "$").replace(
+        "redis-server", f"redis-server --bind 127.0.0.1 --port {port} --dir {tmp_path}"
+    )
+    unset = subprocess.run([*shell, script], env=clean_environment(), capture_output=True, text=True, timeout=60)
+    assert (unset.returncode, unset.stderr[:20]) == (2, "Set BF16CHECK_BROKER")
+    test = redis["healthcheck"]["test"]
+    health = (test if isinstance(test, str) else test[-1]).replace("redis-cli", f"redis-cli -p {port}")
+    here = {"broker": url.replace("@redis", f"@127.0.0.1:{port}"), "workers": 1}
+    with running_process([*shell, script], broker=url):
+        wait_for(lambda: subprocess.run(health, shell=True).returncode == 0)
+        with (
+            running_server([*MACHINE, "serve"], **here) as server,
+            running_process([*MACHINE, *worker["command"]], **here),
+            client_of(server) as http,
+        ):
+            wait_for(lambda: len(http.get("/v1/hosts").json()["hosts"]) == 2)
+            assert http.post("/v1/runs?gate=true", json={"hosts": "worker"}).status_code == 200
 
 
 COMPILE_A_KERNEL = """

@@ -9,17 +9,35 @@ import pytest
 
 from bf16check.engine.ops import OPS
 from bf16check.engine.verdict.report import FindingKind
+from bf16check.runs.request import RunRequest
 from bf16check.settings import Settings
 from tests.docs.pages import ROOT, assert_console_blocks_work, assert_shows, blocks, run_python
+from tests.servers import clean_environment
 
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", *(f"docs/{name}.md" for name in ("service", "your-kernel", "optest", "ops", "conversion"))]
+    "page",
+    [
+        "README.md",
+        *(f"docs/{name}.md" for name in ("service", "your-kernel", "optest", "ops", "conversion")),
+        *(pytest.param(f"docs/{name}.md", marks=pytest.mark.extras) for name in ("runs", "ci")),
+    ],
 )
 def test_shell_lines_print_what_the_page_shows(page, server, tmp_path):
     assert_console_blocks_work(page, server, tmp_path)
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("pipeline", blocks("docs/ci.md", "yaml"), ids=["github", "gitlab"])
+def test_a_pipelines_line_writes_its_reports(pipeline, server, tmp_path):
+    [line] = re.findall(r"bf16check run .*", pipeline)
+    variables = {"GITHUB_STEP_SUMMARY": "summary", "GITHUB_REF_NAME": "a b", "CI_COMMIT_REF_NAME": "a b"}
+    command, environment = f"{sys.executable} -m {line}", clean_environment(url=server.url) | variables
+    subprocess.run(command, shell=True, cwd=tmp_path, env=environment, capture_output=True, check=True)
+    assert '<property name="label.branch" value="a b"' in (tmp_path / "out.xml").read_text()
+    assert (tmp_path / "summary").exists() == ("SUMMARY" in line)
 
 
 def test_the_readmes_kernel_passes():
@@ -34,7 +52,12 @@ def test_python_examples_print_what_the_page_shows(example):
 
 
 def test_the_tables_are_complete():
-    listed = {"ops": OPS, "verdict": get_args(FindingKind), "service": map(str.upper, Settings.model_fields)}
+    listed = {
+        "ops": OPS,
+        "verdict": get_args(FindingKind),
+        "production": map(str.upper, Settings.model_fields),
+        "runs": RunRequest.model_fields,
+    }
     for page, names in listed.items():
         text = (ROOT / "docs" / f"{page}.md").read_text()
         assert [name for name in names if f"`{name}`" not in text] == []
@@ -42,8 +65,12 @@ def test_the_tables_are_complete():
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere_and_the_readme_lists_the_page(page):
-    targets = re.findall(r"\]\(([\w/.-]+\.md)", (ROOT / page).read_text())
-    assert [target for target in targets if not ((ROOT / page).parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\(([\w/.-]*)#?([\w-]*)\)", (ROOT / page).read_text()):
+        target = (ROOT / page).parent / name if name else ROOT / page
+        assert target.exists(), name
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles], (name, anchor)
     assert page == "README.md" or f"({page})" in (ROOT / "README.md").read_text()
 
 

@@ -113,6 +113,18 @@ def test_with_redis_down_a_run_ends_and_local_work_goes_on(fleet, how):
     assert finish(fleet.http, **ONE)["status"] == "passed"
 
 
+def test_a_worker_takes_jobs_as_soon_as_redis_is_back_from_a_long_absence(fleet):
+    fleet.join("a")
+    assert finish(fleet.http, **ONE)["status"] == "passed"
+    fleet.broker.close()
+    time.sleep(93)  # Left to itself, Celery would try again after 90 s, and then not until 110 s.
+    fleet.broker.start()
+    wait_for(lambda: fleet.hosts()["a"]["online"])
+    with fleet.broker.client() as redis:
+        wait_for(lambda: "brpop" in [client["cmd"] for client in redis.client_list()], 10)
+    assert finish(fleet.http, **ONE)["status"] == "passed"
+
+
 def test_a_run_survives_a_restart_of_the_server(fleet):
     [worker] = fleet.join("a")
     run_id = held_on(fleet, worker, hosts=["a"])

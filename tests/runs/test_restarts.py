@@ -49,7 +49,7 @@ def test_kill_9_loses_no_result_and_no_run_and_leaves_no_worker(tmp_path):
         server.process.kill()
     assert worker in family
     wait_for(lambda: all(map(is_gone, family)))
-    with serving(tmp_path) as (server, http):
+    with serving(tmp_path, workers=2) as (server, http):
         assert look(http, ids[0])["status"] == "running"
         release(server)
         runs = [look(http, run_id, wait=True) for run_id in ids]

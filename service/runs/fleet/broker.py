@@ -93,7 +93,7 @@ def celery_app(url: SecretStr, retries: bool) -> Celery:
         worker_enable_remote_control=False,
         worker_hijack_root_logger=False,
         worker_redirect_stdouts=False,
-        worker_cancel_long_running_tasks_on_connection_loss=False,
+        worker_cancel_long_running_tasks_on_connection_loss=True,  # No task here is affected. False only warns.
     )
     return app
 

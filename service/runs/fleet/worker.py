@@ -10,6 +10,8 @@ from typing import Any
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 from celery import signals
+from celery.worker.consumer import Consumer
+from celery.worker.state import maybe_shutdown
 from pydantic import SecretStr
 
 from ...errors import Unavailable
@@ -24,6 +26,14 @@ _log = logging.getLogger(__name__)
 
 _JOBS_AT_ONCE = 32
 """A job's thread only waits. The pool is what bounds the work."""
+
+
+class _Consumer(Consumer):  # type: ignore[misc]
+    def ensure_connected(self, conn: Any) -> Any:
+        """Celery's own pauses grow to 30 s, in which the heartbeat would be back and no job would be taken."""
+        conn.ensure_connection(interval_start=1, interval_step=0, callback=maybe_shutdown)
+        self.first_connection_attempt = False
+        return conn
 
 
 def work_for_fleet(settings: Settings, url: SecretStr) -> None:
@@ -75,6 +85,7 @@ def _consume(url: SecretStr, name: str, member: Member, portal: BlockingPortal) 
         hostname=f"bf16check@{name}",
         queues=[broker.queue_name(name)],
         pool="threads",  # A prefork process may have no children, and the pool's workers are.
+        consumer_cls=_Consumer,
         concurrency=_JOBS_AT_ONCE,
         without_gossip=True,
         without_mingle=True,
