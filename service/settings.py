@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 import platformdirs
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
@@ -30,9 +30,13 @@ def _broker_url(secret: SecretStr) -> SecretStr:
     """No message may repeat the URL, as urllib's own do: it holds the password."""
     with suppress(ValueError):
         url = urlsplit(secret.get_secret_value().strip())
+        credentials, at, address = url.netloc.rpartition("@")
         is_whole = url.hostname and url.port != 0 and re.fullmatch(r"(/\d*)?", url.path) and not url.fragment
         if url.scheme in ("redis", "rediss") and is_whole and all(map(_TLS_OPTION.fullmatch, url.query.split("&"))):
-            return SecretStr(url.geturl())
+            # Left as it is, Celery would split the URL at a semicolon, and would check no certificate.
+            credentials = ":".join(quote(unquote(part), safe="") for part in credentials.split(":", 1))
+            options = urlencode({"ssl_cert_reqs": "required"} | dict(parse_qsl(url.query))) * (url.scheme == "rediss")
+            return SecretStr(url._replace(netloc=credentials + at + address, query=options).geturl())
     raise ValueError("write it as redis://:PASSWORD@HOST:6379/0, with any / # ? @ or % in the password percent-encoded")
 
 

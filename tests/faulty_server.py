@@ -12,7 +12,7 @@ import numpy as np
 
 from bf16check.cli.main import main
 from bf16check.engine.backends import BACKENDS
-from bf16check.engine.backends.base import DeviceLost, Execution
+from bf16check.engine.backends.base import Availability, DeviceLost, Execution
 from bf16check.engine.backends.numpy import NumpyBackend
 
 
@@ -56,9 +56,13 @@ class FaultyBackend(NumpyBackend):
 
 
 class ScriptedBackend(FaultyBackend):
-    """NumPy's, steered by files in the data folder: with `hold` tanh waits, and with `flip` a low bit may flip."""
+    """NumPy's, steered by files in the data folder: `hold` stalls tanh, `flip` flips low bits, `gone` hides the CPU."""
 
     name = "scripted"
+
+    def probe(self):
+        is_gone = Path(os.environ["BF16CHECK_DATA_DIR"], "gone").exists()
+        return Availability(reason="It fell off the bus.") if is_gone else super().probe()
 
     def run(self, case, device):
         folder = Path(os.environ["BF16CHECK_DATA_DIR"])

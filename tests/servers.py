@@ -69,7 +69,9 @@ def running_process(command, **settings):
     """Keyword arguments are settings: `token="x"` sets BF16CHECK_TOKEN."""
     with tempfile.TemporaryDirectory() as data_dir, tempfile.NamedTemporaryFile("a") as log:
         settings = {"data_dir": data_dir} | settings
-        process = subprocess.Popen(command, env=clean_environment(**settings), stdout=log, stderr=log)
+        process = subprocess.Popen(
+            command, env=clean_environment(**settings), stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
         try:
             yield Process(process, str(settings["data_dir"]), Path(log.name))
         finally:

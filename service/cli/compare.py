@@ -19,20 +19,21 @@ def compare(
     baseline: Annotated[str, typer.Argument(help="The earlier run, given in the same way.")],
     markdown: Markdown = None,
     url: Url = None,
-    retry_seconds: RetrySeconds = 120,
+    retry_seconds: RetrySeconds = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what has changed since a baseline. New failures exit with 1, and lost coverage with 3."""
     from ..runs.reports.markdown import comparison_markdown
     from ..runs.reports.text import comparison_text
-    from .files import report_file
+    from .files import clear_reports, write_report
     from .runs.there import there
 
-    with report_file(markdown) as file, there(url, retry_seconds) if url else nullcontext() as server:
+    clear_reports(markdown)
+    with nullcontext() if url is None else there(url, retry_seconds) as server:
         comparison = _compared(run, baseline, server)
-        if file:
-            file.write(comparison_markdown(comparison).encode())
-    print(comparison.model_dump_json(indent=2) if as_json else comparison_text(comparison))
+    print(comparison.model_dump_json(indent=2) if as_json else comparison_text(comparison), flush=True)
+    if markdown:
+        write_report(markdown, comparison_markdown(comparison).encode())
     raise typer.Exit(Exit.of(comparison.status))
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from ..engine.tensors.lazy import BLOCK_BYTES
-from ..errors import InvalidInput, NotFound, TooLarge, quote
+from ..errors import Bf16CheckError, InvalidInput, NotFound, TooLarge, quote
 
 
 @contextmanager
@@ -69,15 +69,20 @@ def _cleaned_up_on_sigterm() -> Iterator[None]:
         signal.signal(signal.SIGTERM, before)
 
 
-@contextmanager
-def report_file(path: Path | None) -> Iterator[IO[bytes] | None]:
-    """Opened before the work, so that a path that cannot be written costs no run."""
-    try:
-        if path:
+def clear_reports(*paths: Path | None) -> None:
+    """Before the work: a path that cannot be written then costs no run, and no earlier green report is left."""
+    for path in filter(None, paths):
+        try:
             path.parent.mkdir(parents=True, exist_ok=True)
-        with written_atomically(path) if path else nullcontext() as file:
-            yield file
+            # /dev/stdout may lead to the job's own log.
+            path.open("ab" if path.is_relative_to("/dev") and path.is_symlink() else "wb").close()
+        except OSError as error:
+            raise InvalidInput(f"Cannot write {quote(path)}: {error.strerror}.") from None
+
+
+def write_report(path: Path, content: bytes) -> None:
+    try:
+        with path.open("ab") as file:
+            file.write(content)
     except OSError as error:
-        if not path or isinstance(error, BrokenPipeError):
-            raise
-        raise InvalidInput(f"Cannot write {quote(path)}: {error.strerror}.") from None
+        raise Bf16CheckError(f"Cannot write {quote(path)}: {error.strerror}.") from None

@@ -10,7 +10,12 @@ Url = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 Markdown = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a summary in Markdown.")]
-RetrySeconds = Annotated[float, typer.Option(min=0, help="How long to wait for a server that is restarting or busy.")]
+RetrySeconds = Annotated[
+    float | None,
+    typer.Option(
+        min=0, help="The wait for a server that is away or busy. By default 120, or 15 until it has answered."
+    ),
+]
 
 Suite = Annotated[str | None, typer.Option(help="smoke, standard or full.")]
 Dtype = Annotated[str | None, typer.Option(help="bfloat16, float16 or float32.")]

@@ -32,7 +32,7 @@ def run(
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a JUnit XML report.")] = None,
     markdown: Markdown = None,
     url: Url = None,
-    retry_seconds: RetrySeconds = 120,
+    retry_seconds: RetrySeconds = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a suite, by default smoke. Options that take a list may be repeated, or hold commas."""
@@ -40,11 +40,12 @@ def run(
     from ..runs.reports.markdown import run_markdown
     from ..runs.reports.text import run_text
     from ..runs.request import RunRequest
-    from .files import report_file
+    from .files import clear_reports, write_report
     from .runs.following import follow
     from .runs.here import here, keep
     from .runs.there import there
 
+    clear_reports(junit, markdown)
     lists = {"select": select, "exclude": exclude, "backends": backend, "devices": device, "hosts": host}
     known = [*(known_failure or ()), *(_lines_of(known_failures_file) if known_failures_file else ())]
     fields = {"suite": suite, "dtype": dtype, "direction": direction, "seed": seed, "repeat": repeat}
@@ -52,16 +53,17 @@ def run(
     given = {name: items or [] for name, items in (lists | {"known_failures": known, "labels": label}).items()}
     request = RunRequest.parse(fields | given, "option")
 
-    with report_file(junit) as junit_file, report_file(markdown) as markdown_file:
-        with there(url, retry_seconds) if url else here() as site:
-            finished = follow(site, site.start(request))
-        if not url:
-            keep(finished)
-        if junit_file:
-            junit_file.write(as_junit(finished))
-        if markdown_file:
-            markdown_file.write(run_markdown(finished).encode())
-    print(finished.model_dump_json(indent=2) if as_json else run_text(finished))
+    with here() if url is None else there(url, retry_seconds) as site:
+        finished = follow(site, site.start(request))
+    if url is None:
+        keep(finished)
+    try:
+        print(finished.model_dump_json(indent=2) if as_json else run_text(finished), flush=True)
+    finally:  # Also when the reader of a pipe has left.
+        if junit:
+            write_report(junit, as_junit(finished))
+        if markdown:
+            write_report(markdown, run_markdown(finished).encode())
     raise typer.Exit(Exit.of(finished.status))
 
 

@@ -70,6 +70,8 @@ class Client:
         if both := inputs.keys() & outputs.keys():
             raise InvalidInput(f"{quote(min(both))} is given as an input and as an output.")
         tensors = {**inputs, **outputs}
+        if not isinstance(attrs, Mapping | None):
+            raise InvalidInput(f"Attributes go in a dict by name, and not as {type(attrs).__name__}.")
         return self._source.verify_op(_name(op), tensors, dict(attrs or {}), Policy.parse(policy, "keyword"))
 
     def check(

@@ -18,7 +18,7 @@ DEFAULT_POLICY = Policy()
 
 
 @cache
-def _probed(backend: Backend) -> Availability:
+def probed(backend: Backend) -> Availability:
     return backend.probe()
 
 
@@ -43,7 +43,7 @@ def run_case(
     results: list[Result] = []
     judged: dict[object, Result] = {}
     try:
-        device = place(case.op, backend, _probed(backend), device)
+        device = place(case.op, backend, probed(backend), device)
         for _ in range(repeat):
             execution = backend.run(case, device)
             # The same bits get the same verdict, and judging costs far more than a kernel does.

@@ -33,9 +33,10 @@ def admit(asked: RunRequest, settings: Settings) -> tuple[AcceptedRequest, list[
     for name in checks:
         if cause := refusal(limits, name, request.repeat):
             raise InvalidInput(f"{name}: {cause}")
+    known = [glob.rpartition(":")[2] for glob in request.known_failures]
     warnings = ["`suite` is ignored, since `select` takes its place."] * bool(asked.suite and asked.select)
     warnings += [f"{quote(glob)} in `exclude` matches no check." for glob in _unmatched(request.exclude)]
-    warnings += [f"{quote(glob)} in `known_failures` matches no check." for glob in _unmatched(request.known_failures)]
+    warnings += [f"{quote(glob)} in `known_failures` matches no check." for glob in _unmatched(known)]
     return request, warnings
 
 
@@ -71,4 +72,4 @@ def _matches_a_check(glob: str) -> bool:
 
 
 def _unmatched(globs: Sequence[str]) -> list[str]:
-    return [glob for glob in globs if not _matches_a_check(glob.rpartition(":")[2])]
+    return [glob for glob in globs if not _matches_a_check(glob)]

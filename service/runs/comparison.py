@@ -42,7 +42,7 @@ class RunComparison(Answer):
     baseline: str
     status: Literal["passed", "failed", "error"] = Field(
         description="`failed` with a new failure that is no known one. Otherwise `error` with lost coverage, or when "
-        "the run itself has no verdict."
+        "either run lacks verdicts."
     )
     reason: str | None
     by_host: bool = Field(description="False for two runs on one host each, which are matched whatever its names.")
@@ -64,10 +64,16 @@ def compare(run: Run, now: Sequence[Outcome], baseline: Run, then: Sequence[Outc
     new_failures = [(old, new) for old, new in pairs if _is(new, "failed") and not _is(old, "failed")]
     lost = [(old, new) for old, new in pairs if _is(old, "passed", "failed") and not _is(new, "passed", "failed")]
     unknown_failures = sum(not new.known_failure for _, new in new_failures if new)
+    # These would make the run an `error`, unless an old failure has made it `failed`.
+    unjudged = sum(_is(new, "error", "inconclusive") and (old is None or _is(old, "skipped")) for old, new in pairs)
+    is_complete = run.progress.done == run.progress.total
     reasons = [
         *[f"New failures: {unknown_failures}."] * bool(unknown_failures),
         *[f"Checks that no longer have a verdict: {len(lost)}."] * bool(lost),
+        *[f"New checks that have no verdict: {unjudged}."] * bool(unjudged),
         *[f"The run's status is {run.status}."] * (run.status not in ("passed", "failed")),
+        *["The run lacks some of its results."] * (run.status == "failed" and not is_complete),
+        *["The baseline has no verdict to compare with."] * (not any(_is(old, "passed", "failed") for old in then)),
     ]
     return RunComparison(
         run=run.id,

@@ -6,7 +6,7 @@ from .models import Run, RunStatus
 from .outcomes import Outcome
 from .plan import Plan, Target
 from .request import AcceptedRequest
-from .twins import compare_twins
+from .twins import compare_twins, left_out
 
 _NAMES_SHOWN = 3
 
@@ -27,17 +27,15 @@ def conclude(run: Run, plan: Plan | None, outcomes: Sequence[Outcome], problems:
     ]
     status: RunStatus = "cancelled" if cancelled else "failed" if failed else "error" if reasons else "passed"
     targets = plan.targets if plan else []
-    twins = compare_twins(run.environment, [(each.host, each.backend, each.device) for each in targets], outcomes)
+    placed = [each.placed for each in targets]
+    twins = compare_twins(run.environment, placed, outcomes)
     reason = " ".join(reasons)
     warnings = [
         *run.warnings,
         *(found.message for group in twins for found in (*group.odd, group.disagreement) if found),
         *_listed("Listed in `known_failures`, but passed", fixed),
-        *(
-            f"{each.backend} is not available on {each.host}. {each.unavailable}"
-            for each in targets
-            if each.unavailable and each.unavailable not in reason
-        ),
+        *left_out(run.environment, placed),
+        *(_unavailable(each) for each in targets if each.unavailable and each.unavailable not in reason),
     ]
     return run.model_copy(update={"status": status, "reason": reason or None, "warnings": warnings, "twins": twins})
 
@@ -53,7 +51,20 @@ def _shortfalls(request: AcceptedRequest, plan: Plan, outcomes: Sequence[Outcome
         return [f"Only {len(outcomes)} of {plan.total} results came in."]
     executed = [each for each in outcomes if each.status != "skipped"]
     idle = [f"{who} executed no check. {_why_idle(targets)}" for who, targets in _idle(request, plan, executed)]
-    return idle or [f"No check executed. {_why_idle(plan.targets)}"] * (not executed)
+    return idle or list(_gaps(request, plan)) or [f"No check executed. {_why_idle(plan.targets)}"] * (not executed)
+
+
+def _gaps(request: AcceptedRequest, plan: Plan) -> Iterator[str]:
+    """What one host lacks, though others have it. Their results must not hide a broken library or a missing card."""
+    for host in plan.owing_hosts:
+        targets = [each for each in plan.targets if each.host == host]
+        yield from (_unavailable(each) for each in targets if each.unavailable)
+        found = {each.device for each in targets}
+        yield from (f"No backend runs on {device} of {host}." for device in request.devices if device not in found)
+
+
+def _unavailable(target: Target) -> str:
+    return f"{target.backend} is not available on {target.host}. {target.unavailable}"
 
 
 def _idle(request: AcceptedRequest, plan: Plan, executed: Sequence[Outcome]) -> Iterator[tuple[str, list[Target]]]:

@@ -17,7 +17,8 @@ from ..engine.verdict.precision import Policy
 from ..errors import InvalidInput
 from ..settings import Settings
 from . import jobs
-from .machine import Machine, settled
+from .futures import settled
+from .machine import Machine
 from .pool import CPU, WorkerLost, WorkerPool
 
 

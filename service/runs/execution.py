@@ -25,7 +25,7 @@ _STORE_SECONDS = 0.25
 _RETRY_SECONDS = 2
 _GRACE_SECONDS = 12
 """How long the other hosts go on after one is lost. With the silence that loses a host, it stays below 30 s."""
-_MOST_RESUMES = 3
+_MOST_CRASHES = 4
 """A kernel that brings the whole machine down must not do so at every start."""
 
 
@@ -64,7 +64,10 @@ class Execution:
             if not (self._is_cancelled or self._is_paused):
                 await self._work_and_store()
             is_complete = self._plan is not None and len(self._indexes) == self._plan.total
-            await self._store(ends=is_complete or self._is_cancelled or not self._is_paused)
+            ends = is_complete or self._is_cancelled or not self._is_paused
+            if self._plan and not ends:
+                self._plan, self._is_plan_stored = self._plan.model_copy(update={"starts": 0}), False
+            await self._store(ends)
         except Exception as error:
             await self._end_unstored(in_words(error))
         finally:
@@ -104,11 +107,11 @@ class Execution:
         return plan
 
     def _resumed(self, plan: Plan) -> Plan:
-        if plan.resumes >= _MOST_RESUMES:
-            raise Bf16CheckError(f"The server stopped {plan.resumes + 1} times during this run, so it was given up.")
+        if plan.starts >= _MOST_CRASHES:
+            raise Bf16CheckError(f"The server died {plan.starts} times during this run, so it was given up.")
         done = f"{len(self._outcomes)} of {plan.total}"
         self._revise(warnings=[*self.run.warnings, f"The server restarted after {done} results, and the run resumed."])
-        return plan.model_copy(update={"resumes": plan.resumes + 1})
+        return plan.model_copy(update={"starts": plan.starts + 1})
 
     async def _share(self, plan: Plan, host: HostEnvironment) -> bool:
         """False if the host was lost."""

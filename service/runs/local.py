@@ -15,8 +15,9 @@ from ..settings import Settings
 from ..version import __version__
 from .admission import refusal
 from .dispatch import limits_of
+from .futures import settled
 from .hosts import Host
-from .machine import Machine, backend_state, settled
+from .machine import Machine, backend_state
 from .outcomes import Record
 from .pieces import Piece, Setup
 from .plan import Assignment, Job

@@ -4,7 +4,6 @@ CUDA, cuDNN and each backend are probed in a short-lived child of their own, out
 this process, a probe that crashes or hangs spoils one answer, and no answer waits behind a check or another probe.
 """
 
-import asyncio
 import os
 import pickle
 import signal
@@ -26,6 +25,7 @@ from ..engine.devices.cudnn import probe_cudnn
 from ..engine.devices.models import BackendList, BackendState, Cuda, Cudnn, Gpu, Inventory
 from ..engine.devices.nvml import with_live_figures
 from . import children
+from .futures import in_thread
 
 T = TypeVar("T")
 
@@ -75,7 +75,7 @@ class Machine:
 
     def backends(self) -> Future[BackendList]:
         probes = {name: self.availability(name) for name in BACKENDS}
-        return _in_thread(
+        return in_thread(
             lambda: BackendList(backends=[backend_state(name, each.result()) for name, each in probes.items()])
         )
 
@@ -87,7 +87,7 @@ class Machine:
         with self._lock:
             last = self._snapshot
             if last is None or (last.done() and last.result().expires < time.monotonic()):
-                last = self._snapshot = _in_thread(self._take_snapshot)
+                last = self._snapshot = in_thread(self._take_snapshot)
             return last
 
     def _probe_once(self, subject: str, probe: Callable[[], T], failed: Callable[[str], T]) -> Future[T]:
@@ -99,7 +99,7 @@ class Machine:
 
         with self._lock:
             if subject not in self._probes:
-                self._probes[subject] = _in_thread(attempt)
+                self._probes[subject] = in_thread(attempt)
             return self._probes[subject]
 
     def _take_snapshot(self) -> Snapshot:
@@ -115,16 +115,11 @@ class Machine:
         """NVML can hang on a sick card. Then the figures are null, and no second reading starts behind the first."""
         if self._live_reading is not None and not self._live_reading.done():
             return gpus
-        self._live_reading = _in_thread(lambda: with_live_figures(gpus))
+        self._live_reading = in_thread(lambda: with_live_figures(gpus))
         try:
             return self._live_reading.result(_LIVE_SECONDS)
         except TimeoutError:
             return gpus
-
-
-async def settled(future: Future[T]) -> T:
-    # Wrapping a future that is done would cost a turn of the event loop on every poll.
-    return future.result() if future.done() else await asyncio.wrap_future(future)
 
 
 def backend_state(name: str, found: Availability) -> BackendState:
@@ -136,21 +131,6 @@ def backend_state(name: str, found: Availability) -> BackendState:
         devices=list(found.devices),
         ops=sorted(BACKENDS[name].ops),
     )
-
-
-def _in_thread(work: Callable[[], T]) -> Future[T]:
-    """Unlike an executor's thread, this one never holds up the interpreter's exit."""
-    future: Future[T] = Future()
-    future.set_running_or_notify_cancel()
-
-    def settle() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=settle, daemon=True).start()
-    return future
 
 
 class _ProbeFailed(Exception):
@@ -172,7 +152,7 @@ class _Children:
             reply, complaints = child.communicate(pickle.dumps(function), self._seconds)
         except subprocess.TimeoutExpired:
             child.kill()
-            _in_thread(child.communicate)  # Reaped aside: inside a driver's call, even a killed process can linger.
+            in_thread(child.communicate)  # Reaped aside: inside a driver's call, even a killed process can linger.
             raise _ProbeFailed(f"gave no answer in {self._seconds:g} seconds") from None
         if child.returncode or not reply:
             status = child.returncode

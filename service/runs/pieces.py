@@ -3,12 +3,14 @@
 import shlex
 import time
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from ..engine.backends import find_backend
+from ..engine.backends.base import Backend
 from ..engine.catalog import find_check
-from ..engine.check import run_check
+from ..engine.check import probed, run_check
+from ..engine.devices.cuda import probe_cuda
 from ..engine.result import Result, Status
 from ..engine.verdict.precision import Policy
 from ..errors import Bf16CheckError
@@ -53,6 +55,7 @@ class Piece(NamedTuple):
         request, target, started = self.setup.request, self.setup.target, time.perf_counter()
         try:
             backend = find_backend(target.backend)
+            _require_device(backend, target)
             result = run_check(find_check(self.check), backend, target.device, request.seed, request, target.repeat)
         except Bf16CheckError as cause:
             return self.not_run("error", str(cause))
@@ -74,3 +77,20 @@ class Piece(NamedTuple):
                 seconds=seconds,
             )
         )
+
+
+def _require_device(backend: Backend, target: Target) -> None:
+    """The plan rests on probes from the host's start, and a new worker process can find less. That is no skip."""
+    found = probed(backend)
+    if target.device not in found.devices:
+        cause = found.reason or f"The {backend.name} backend no longer finds it."
+    elif target.uuid and _uuids().get(target.device) != target.uuid:
+        cause = "Its number now belongs to another card, as happens when one has dropped out."
+    else:
+        return
+    raise Bf16CheckError(f"{target.device} is lost. {cause} Restart bf16check on {target.host} once it is mended.")
+
+
+@cache
+def _uuids() -> dict[str | None, str]:
+    return {gpu.id: gpu.uuid for gpu in probe_cuda()[1]}

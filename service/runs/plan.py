@@ -2,12 +2,13 @@
 
 from collections.abc import Container, Sequence
 
+from ..engine.devices.models import Gpu
 from ..engine.models import Answer
 from ..errors import quote
 from .hosts import Host, HostList
 from .models import Environment
 from .request import AcceptedRequest, matches
-from .twins import twin_groups
+from .twins import Placed, twin_groups
 
 TWIN_REPEATS = 3
 """Twins can only be compared on checks that they are seen to repeat."""
@@ -19,7 +20,13 @@ class Target(Answer):
     device: str | None
     """None where the backend is not available, so that its checks are skipped with the reason."""
     repeat: int
+    uuid: str | None = None
+    """Of a card."""
     unavailable: str | None = None
+
+    @property
+    def placed(self) -> Placed:
+        return self.host, self.backend, self.device
 
 
 class Assignment(Answer):
@@ -56,7 +63,8 @@ class Plan(Answer):
     """Those that must execute a check."""
     problems: list[str]
     in_fleet: bool
-    resumes: int = 0
+    starts: int = 1
+    """Since the last graceful stop. At a resume, each of them has ended in a crash."""
 
     @property
     def total(self) -> int:
@@ -75,10 +83,10 @@ def make_plan(request: AcceptedRequest, checks: list[str], found: HostList, in_f
     hosts = [host for host in found.hosts if matches(host.name, request.hosts or ["*"])]
     environment = Environment(hosts=[host.environment(request.backends) for host in hosts])
     targets = [target for host in hosts for target in _targets(request, host)]
-    placed = [(each.host, each.backend, each.device) for each in targets]
-    twins = {(at.host, group.backend, at.device) for group in twin_groups(environment, placed) for at in group.devices}
-    for target, place in zip(targets, placed, strict=True):
-        target.repeat = max(target.repeat, TWIN_REPEATS) if place in twins else target.repeat
+    groups = twin_groups(environment, [each.placed for each in targets])
+    twins = {(at.host, group.backend, at.device) for group in groups for at in group.devices}
+    for target in targets:
+        target.repeat = max(target.repeat, TWIN_REPEATS) if target.placed in twins else target.repeat
     plan = Plan(
         checks=checks,
         targets=targets,
@@ -92,12 +100,13 @@ def make_plan(request: AcceptedRequest, checks: list[str], found: HostList, in_f
 
 def _targets(request: AcceptedRequest, host: Host) -> list[Target]:
     states, targets = {state.name: state for state in host.backends}, []
+    uuids = {device.id: device.uuid for device in host.devices if isinstance(device, Gpu)}
     for backend in request.backends:
         state = states.get(backend)
         anywhere = Target(host=host.name, backend=backend, device=None, repeat=request.repeat)
         if state and state.available:
             devices = [device for device in state.devices if device in (request.devices or state.devices)]
-            targets += [anywhere.model_copy(update={"device": device}) for device in devices]
+            targets += [anywhere.model_copy(update={"device": each, "uuid": uuids.get(each)}) for each in devices]
         else:
             reason = (state and state.reason) or f"{host.name} does not offer the {backend} backend."
             targets.append(anywhere.model_copy(update={"unavailable": reason}))

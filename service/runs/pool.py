@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 from ..errors import Bf16CheckError, Busy
 from ..settings import Settings
 from .children import die_with_parent
+from .futures import in_thread, settled
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -27,6 +28,9 @@ CPU = "cpu"
 _LONGEST_MESSAGE = 500
 _SLICE_SECONDS = 0.1
 _ABANDONED_SECONDS = 2
+_START_SECONDS = 60
+_UNKILLABLE_SECONDS = 10
+"""Inside a driver's call even a killed process can linger. After this long it is left behind."""
 _REQUESTS_FOR_EACH_SLICE = 16
 """So that a steady stream of requests slows a run down and does not stop it."""
 
@@ -171,7 +175,8 @@ class _Worker:
 
     async def stop(self) -> None:
         self._pool.stop()  # type: ignore[no-untyped-call]
-        await asyncio.to_thread(self._pool.join)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(settled(in_thread(self._pool.join)), _UNKILLABLE_SECONDS)
 
     async def call(self, function: Callable[..., T], args: tuple[Any, ...], seconds: float) -> T:
         try:
@@ -194,7 +199,9 @@ class _Worker:
     async def _attempt(self, function: Callable[..., T], args: tuple[Any, ...], seconds: float) -> T:
         if not self._pool.active:
             await self._restart()
-        return await asyncio.wrap_future(self._pool.schedule(function, args, timeout=seconds))
+        answer = asyncio.wrap_future(self._pool.schedule(function, args, timeout=seconds))
+        # Pebble tells of a timeout only once the process is dead.
+        return await asyncio.wait_for(answer, seconds + _START_SECONDS + _UNKILLABLE_SECONDS)
 
     async def _restart(self) -> None:
         await self.stop()

@@ -68,13 +68,13 @@ class Runner:
         self._start_next()
 
     async def wait(self, run_id: str) -> None:
-        if execution := self._executions.get(run_id):
+        if execution := await self._execution(run_id):
             await execution.settled.wait()
             if not execution.run.is_finished:
                 raise Unavailable(f"The server is stopping. GET /v1/runs/{run_id} has the run once it is back.")
 
     async def cancel(self, run_id: str) -> None:
-        if execution := self._executions.get(run_id):
+        if execution := await self._execution(run_id):
             execution.interrupt("cancel")
             self._start(run_id)
             await self.wait(run_id)
@@ -107,6 +107,10 @@ class Runner:
             except Bf16CheckError as error:
                 _log.error("Old runs were not deleted. %s", error)
             await asyncio.sleep(_RETENTION_SECONDS)
+
+    async def _execution(self, run_id: str) -> Execution | None:
+        async with self._accepting:  # A run can be read from the history just before it is queued.
+            return self._executions.get(run_id)
 
     def _interrupt_all(self) -> None:
         for run_id, execution in self._executions.items():

@@ -1,5 +1,6 @@
 """The odd card out: devices of one model, with the same libraries, owe the same bits."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -12,9 +13,30 @@ Placed = tuple[str, str, str | None]
 """A host, a backend and a device."""
 _At = tuple[str, str | None]
 
+_TELLING_CHECKS = 3
+
 
 def twin_groups(environment: Environment, placed: Iterable[Placed]) -> list[Twins]:
     """The groups of two or more, with nothing compared yet."""
+    return [
+        Twins(backend=backend, model=model, devices=places, compared=0, odd=[], disagreement=None)
+        for (backend, model, _), places in _by_make(environment, placed).items()
+        if len(places) > 1
+    ]
+
+
+def left_out(environment: Environment, placed: Iterable[Placed]) -> list[str]:
+    """Warnings about devices that look like twins of others, and are not."""
+    groups = _by_make(environment, placed)
+    makes = Counter((backend, model) for backend, model, _ in groups)
+    return [
+        f"{places[0]} is not compared with the other {model} on {backend}: their libraries, cores or threads differ."
+        for (backend, model, _), places in groups.items()
+        if len(places) == 1 and makes[backend, model] > 1
+    ]
+
+
+def _by_make(environment: Environment, placed: Iterable[Placed]) -> dict[tuple[str, str, object], list[Place]]:
     devices = {(host.name, device.id): (host, device) for host in environment.hosts for device in host.devices}
     groups: dict[tuple[str, str, object], dict[str, Place]] = defaultdict(dict)
     for name, backend, device_id in placed:
@@ -24,17 +46,13 @@ def twin_groups(environment: Environment, placed: Iterable[Placed]) -> list[Twin
             identity = device.uuid if isinstance(device, Gpu) else name
             group = groups[backend, device.name, _make(host, backend, device)]
             group.setdefault(identity, Place(host=name, device=device_id))
-    return [
-        Twins(backend=backend, model=model, devices=list(group.values()), compared=0, odd=[], disagreement=None)
-        for (backend, model, _), group in groups.items()
-        if len(group) > 1
-    ]
+    return {make: list(group.values()) for make, group in groups.items()}
 
 
 def _make(host: HostEnvironment, backend: str, device: Gpu | Cpu) -> object:
     """What else a library picks its algorithm by. The driver is left out: a faulty one should be found."""
     if isinstance(device, Gpu):
-        return host.libraries.get(backend), device.multiprocessors, device.memory_total, host.cudnn.version
+        return host.libraries.get(backend), device.multiprocessors, host.cudnn.version
     return host.libraries.get(backend), tuple(device.features), host.threads
 
 
@@ -63,6 +81,22 @@ class _Evidence:
             if has_majority and each.bits != usual:
                 self.differs[_at(each)].append(check)
 
+    def excuse_luck(self) -> None:
+        """For a kernel that several devices fail to repeat, as one with atomic adds does now and then.
+
+        Whoever fails on one check was unlucky. Only other bits, repeated on several checks, still tell.
+        """
+        for blamed, least in ((self.unrepeatable, math.inf), (self.differs, _TELLING_CHECKS)):
+            for at in [at for at, checks in blamed.items() if len(checks) < least]:
+                self.undecided += blamed.pop(at)
+
+    def add(self, other: "_Evidence") -> None:
+        self.compared += other.compared
+        self.undecided += dict.fromkeys(other.undecided)
+        for ours, theirs in ((self.differs, other.differs), (self.unrepeatable, other.unrepeatable)):
+            for at, checks in theirs.items():
+                ours[at] += checks
+
 
 def compare_twins(environment: Environment, placed: Iterable[Placed], outcomes: Sequence[Outcome]) -> list[Twins]:
     return [_compared(group, environment, outcomes) for group in twin_groups(environment, placed)]
@@ -70,28 +104,32 @@ def compare_twins(environment: Environment, placed: Iterable[Placed], outcomes: 
 
 def _compared(group: Twins, environment: Environment, outcomes: Sequence[Outcome]) -> Twins:
     members = {(place.host, place.device) for place in group.devices}
-    judged = [each for each in outcomes if each.backend == group.backend and each.bits and _at(each) in members]
-    erratic = _erratic_kernels(judged, len(members))
-    voters: dict[tuple[str, str | None], list[Outcome]] = defaultdict(list)
-    for each in sorted(judged, key=lambda each: each.index):
-        if _kernel(each) not in erratic:
-            voters[each.check, each.inputs].append(each)
+    by_kernel: dict[tuple[str, bool], list[Outcome]] = defaultdict(list)
+    for each in sorted(outcomes, key=lambda each: each.index):
+        if each.backend == group.backend and each.bits and _at(each) in members:
+            by_kernel[each.op, each.check.endswith(".grad")].append(each)
     evidence = _Evidence()
-    for (check, _), of_check in voters.items():
-        evidence.weigh(check, of_check)
+    for of_kernel in by_kernel.values():
+        evidence.add(_evidence_of_kernel(of_kernel, len(members)))
     odd = [found for place in group.devices if (found := _odd_device(place, group, evidence, environment))]
     return group.model_copy(
         update={"compared": evidence.compared, "odd": odd, "disagreement": _disagreement(group, evidence)}
     )
 
 
-def _erratic_kernels(outcomes: Sequence[Outcome], devices: int) -> set[tuple[str, bool]]:
-    """Those that most devices fail to repeat on some check or other.
-
-    A kernel with atomic adds repeats a small case by luck, and would blame whichever device was unlucky.
-    """
-    unsteady = Counter(kernel for kernel, _ in {(_kernel(each), _at(each)) for each in outcomes if not each.is_steady})
-    return {kernel for kernel, count in unsteady.items() if count > devices / 2}
+def _evidence_of_kernel(outcomes: Sequence[Outcome], devices: int) -> _Evidence:
+    voters: dict[tuple[str, str | None], list[Outcome]] = defaultdict(list)
+    for each in outcomes:
+        voters[each.check, each.inputs].append(each)
+    evidence = _Evidence()
+    for (check, _), of_check in voters.items():
+        evidence.weigh(check, of_check)
+    unsteady = len({_at(each) for each in outcomes if not each.is_steady})
+    if unsteady > 1:
+        evidence.excuse_luck()
+    if unsteady > devices / 2:
+        evidence.undecided.clear()  # It is the kernel, and its results say so.
+    return evidence
 
 
 def _odd_device(place: Place, group: Twins, evidence: _Evidence, environment: Environment) -> OddDevice | None:
@@ -124,7 +162,3 @@ def _disagreement(group: Twins, evidence: _Evidence) -> Disagreement | None:
 
 def _at(outcome: Outcome) -> _At:
     return outcome.host, outcome.device
-
-
-def _kernel(outcome: Outcome) -> tuple[str, bool]:
-    return outcome.op, outcome.check.endswith(".grad")

@@ -1,6 +1,5 @@
 import subprocess
 
-import httpx
 import pytest
 
 from bf16check.api.access import require_safe_binding

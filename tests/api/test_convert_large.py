@@ -2,7 +2,6 @@
 
 import socket
 import sys
-import time
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
@@ -13,7 +12,7 @@ import pytest
 
 from bf16check.engine.formats import BFLOAT16
 from tests.engine.conversion.files import checkpoint, converted, loaded, npy, npz
-from tests.servers import wait_for, running_server
+from tests.servers import running_server, wait_for
 
 MIB = 2**20
 VALUES = np.random.default_rng(0).standard_normal(3_000_000, np.float32)

@@ -3,11 +3,10 @@ from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urljoin, urlsplit
 
-import httpx
 import pytest
 
 from bf16check.api import dashboard
-from tests.servers import running_server
+from tests.servers import client_of, running_server
 
 STATIC = Path(dashboard.__file__).with_name("static")
 SOURCES = sorted(file for file in STATIC.rglob("*") if file.is_file())
@@ -19,7 +18,7 @@ PROBLEM = "application/problem+json"
 def guarded():
     with (
         running_server(token="full", workers=1) as server,
-        httpx.Client(base_url=server.url, timeout=120, trust_env=False) as client,
+        client_of(server) as client,
     ):
         yield client
 

@@ -18,9 +18,10 @@ CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,re
 def test_schemathesis(tmp_path, phases, examples):
     options = f"--checks {CHECKS} --phases {phases} --max-examples {examples} --seed 1"
     options += " --request-timeout 120 --suppress-health-check all"
+    program = Path(sys.executable).with_name("schemathesis")
     # A server of its own, since it leaves runs behind. The limit keeps them short.
     with running_server(max_run_results=300) as server:
-        command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json", *options.split()]
+        command = [program, "run", f"{server.url}/openapi.json", *options.split()]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-6000:]
 

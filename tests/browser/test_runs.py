@@ -39,9 +39,9 @@ def failure_of(run):
 
 
 def test_the_first_screen_tells_what_the_machine_has_and_how_the_latest_run_went(page, expect, site):
-    run = finished_run(site, select=CHECKS, backends=["faulty"])
+    run = finished_run(site, select=CHECKS, backends=["faulty"], suite="full")
     page.goto("/")
-    expect(region(page, "Latest run")).to_contain_text(re.compile(f"{run['id']}.*1 failed.*1 passed"))
+    expect(region(page, "Latest run")).to_contain_text(re.compile(f"{run['id']}.*1 failed.*1 passed.*is ignored"))
     [host] = httpx.get(f"{site.url}/v1/hosts", timeout=120, trust_env=False).json()["hosts"]
     machine = region(page, "bench-1")
     expect(machine.get_by_role("article", name="cpu")).to_contain_text(host["devices"][0]["name"])

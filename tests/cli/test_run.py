@@ -57,6 +57,8 @@ def test_a_faulty_backend_exits_1_and_says_why(tmp_path):
         (["--backend", "cupy", "--device", "cuda:99"], 3, "The backend cupy executed no check."),
         (["--select", "nothing.*"], 2, "matches nothing"),
         (["--select", ""], 2, "select"),
+        (["--url", ""], 2, "--url is empty"),
+        (["--select", "relu.basic", "--junit", "/dev/full"], 3, "PASSED"),
         (["--junit", "/dev/null/out.xml"], 2, "Cannot write"),
     ],
 )
@@ -132,8 +134,18 @@ def test_it_rides_out_a_restart_of_the_server(tmp_path):
         printed, progress = command.communicate(timeout=120)
         assert len(http.get("/v1/runs").json()["runs"]) == 1
     assert (command.returncode, "PASSED" in printed, "Retrying for" in progress) == (0, True, True)
-    done = bf16check("run", "--retry-seconds", 1, url=server.url)
-    assert (done.returncode, "Cannot talk to" in done.stderr) == (3, True)
+    (stale := tmp_path / "out.xml").write_text("An earlier job's green report")
+    done = bf16check("run", "--retry-seconds", 1, "--junit", stale, url=server.url)
+    assert (done.returncode, "Cannot talk to" in done.stderr, stale.read_text()) == (3, True, "")
+
+
+@pytest.mark.extras
+def test_a_report_to_standard_output_keeps_the_log(server, tmp_path):
+    (log := tmp_path / "log").write_text("Earlier\n")
+    with log.open("a") as output:
+        command = [*COMMAND, "run", "--select", "relu.basic", "--markdown", "/dev/stdout"]
+        subprocess.run(command, env=clean_environment(url=server.url), stdout=output, check=True)
+    assert log.read_text().startswith("Earlier\nPASSED: 1 passed.\n## bf16check: passed")
 
 
 @pytest.mark.extras

@@ -140,6 +140,8 @@ def test_a_name_or_a_slot_that_is_no_string_is_refused(client):
         client.verify_op(np.abs, {"X": x}, {"Out": x})
     with pytest.raises(InvalidInput, match="by its name"):
         client.check(np.abs, None)
+    with pytest.raises(InvalidInput, match="Attributes go in a dict"):
+        client.verify_op("relu", {"X": x}, {"Out": x}, attrs=[1])
     with pytest.raises(InvalidInput, match="a key here is int"):
         client.verify_op("relu", {0: x}, {"Out": x})
     assert "a key here is int" in client.check(lambda x: {0: x}, "relu", suite="smoke", raises=False).failures[0].reason

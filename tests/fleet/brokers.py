@@ -10,7 +10,7 @@ from urllib.parse import quote
 from tests.servers import client_of, free_port, running_process, running_server, wait_for
 
 MACHINE = (sys.executable, "-m", "tests.fleet.machine")
-PASSWORD = "sesame/#?@%"
+PASSWORD = "sesame/#?@%;"
 
 
 class Broker:
@@ -18,7 +18,7 @@ class Broker:
 
     def __init__(self):
         self.port = free_port()
-        self.url = f"redis://:{quote(PASSWORD, safe='')}@127.0.0.1:{self.port}/0"
+        self.url = f"redis://:{quote(PASSWORD, safe=';')}@127.0.0.1:{self.port}/0"
         self.start()
 
     def start(self):
@@ -55,7 +55,9 @@ class Fleet:
 
     def launch(self, name, environment=(), **settings):
         settings = {"workers": 1, "broker": self.broker.url} | settings
-        return self._keep(running_process(["env", *environment, *self._command, "worker", "--name", name], **settings))
+        return self._keep(
+            running_process(["nohup", "env", *environment, *self._command, "worker", "--name", name], **settings)
+        )
 
     def join(self, *names, **settings):
         workers = [self.launch(name, **settings) for name in names]

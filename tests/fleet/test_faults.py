@@ -59,6 +59,9 @@ def test_a_host_that_dies_in_mid_run_is_named_and_stays_missed_until_it_is_forgo
 def test_a_worker_stops_on_sigterm_in_mid_run_and_a_killed_one_gets_its_name_back(fleet):
     [worker] = fleet.join("a")
     run_id = held_on(fleet, worker, hosts=["a"])
+    worker.process.send_signal(signal.SIGHUP)  # It runs under nohup.
+    time.sleep(1)
+    assert look(fleet.http, run_id)["status"] == "running"
     worker.process.terminate()
     assert worker.process.wait(PROMISED_SECONDS) == 0
     assert ended(fleet, run_id)["reason"] == "The host a was lost: its worker was stopped."

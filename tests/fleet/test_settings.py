@@ -28,11 +28,18 @@ def test_a_bad_broker_url_is_refused_without_being_shown(url):
 
 
 @pytest.mark.parametrize(
-    "url", ["redis://host", "redis://me:sesame%2F@[::1]:6380/2", "rediss://host?ssl_ca_certs=/a.pem"]
+    ("url", "used"),
+    [
+        ("redis://host\n", "redis://host"),
+        ("redis://me:sesame%2F@[::1]:6380/2", "redis://me:sesame%2F@[::1]:6380/2"),
+        ("redis://:sesame;a:b@host", "redis://:sesame%3Ba%3Ab@host"),
+        ("rediss://:sesame@host", "rediss://:sesame@host?ssl_cert_reqs=required"),
+        ("rediss://host?ssl_cert_reqs=none", "rediss://host?ssl_cert_reqs=none"),
+    ],
 )
-def test_a_good_one_is_kept_secret(url):
-    settings = load_settings(broker=f"{url}\n")
-    assert (settings.broker.get_secret_value(), url in repr(settings)) == (url, False)
+def test_a_good_one_is_kept_secret_and_means_the_same_to_celery(url, used):
+    settings = load_settings(broker=url)
+    assert (settings.broker.get_secret_value(), "sesame" in repr(settings)) == (used, False)
 
 
 def test_without_a_broker_nothing_imports_celery_or_redis():

@@ -1,6 +1,7 @@
 import pytest
 
 from bf16check.runs.comparison import compare
+from bf16check.runs.models import Progress
 from tests.runs.samples import a_run, gpu_host, outcome
 
 LISTS = ("new_failures", "fixed", "grade_changes", "bits_changed", "lost_coverage")
@@ -27,17 +28,27 @@ LISTS = ("new_failures", "fixed", "grade_changes", "bits_changed", "lost_coverag
         ({}, {"status": "error"}, ["lost_coverage"], "error"),
         ({}, None, ["lost_coverage"], "error"),
         ({"status": "skipped"}, None, [], "passed"),
+        (None, {"status": "error"}, [], "error"),
     ],
 )
 def test_each_kind_of_change(before, after, listed, status):
-    then, now = ([] if fields is None else [outcome("relu.basic", **fields)] for fields in (before, after))
+    steady = [outcome("gelu.basic")]
+    then, now = (steady + ([] if each is None else [outcome("relu.basic", **each)]) for each in (before, after))
     found = compare(a_run(gpu_host("a")), now, a_run(gpu_host("a")), then)
     assert ([name for name in LISTS if getattr(found, name)], found.status) == (listed, status)
 
 
 @pytest.mark.parametrize("status", ["running", "error", "cancelled"])
 def test_a_run_without_a_verdict_never_passes(status):
-    assert compare(a_run(status=status), [], a_run(status=status), []).status == "error"
+    results = [outcome("relu.basic")]
+    assert compare(a_run(status=status), results, a_run(), results).status == "error"
+
+
+def test_neither_an_empty_baseline_nor_an_old_failure_hides_what_is_missing():
+    old = [outcome("relu.basic", "failed")]
+    assert compare(a_run(), [outcome("relu.basic")], a_run(status="error"), []).status == "error"
+    runs = [a_run(status="failed", progress=Progress(done=1, total=total)) for total in (1, 900)]
+    assert [compare(run, old, runs[0], old).status for run in runs] == ["passed", "error"]
 
 
 def test_single_hosts_match_under_any_name_and_the_environment_says_what_changed():

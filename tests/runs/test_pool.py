@@ -4,11 +4,13 @@ import asyncio
 import os
 import signal
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+import pebble.pool.process
 import pytest
 
 from bf16check.runs.pool import WorkerLost, WorkerPool
@@ -139,3 +141,21 @@ def test_requests_go_before_a_run_but_do_not_starve_it():
         return served
 
     assert asyncio.run(order()) == ["run", *["request"] * 16, "run", *["request"] * 4]
+
+
+def test_a_process_that_outlives_its_kill_is_left_behind(monkeypatch):
+    """No test can put a process to sleep inside a driver, so Pebble is made to wait as it then would."""
+    stop_process, driver_returns = pebble.pool.process.stop_process, threading.Event()
+    monkeypatch.setattr(pebble.pool.process, "stop_process", lambda each: (driver_returns.wait(), stop_process(each)))
+    monkeypatch.setattr("bf16check.runs.pool._START_SECONDS", 0)
+    monkeypatch.setattr("bf16check.runs.pool._UNKILLABLE_SECONDS", 1)
+
+    async def calls():
+        async with WorkerPool(Settings(workers=1, max_check_seconds=0.5)) as pool:
+            with pytest.raises(WorkerLost, match="MAX_CHECK_SECONDS"):
+                await pool.call(time.sleep, 600)
+            driver_returns.set()
+            monkeypatch.undo()
+            return await pool.call(abs, -1)
+
+    assert asyncio.run(calls()) == 1

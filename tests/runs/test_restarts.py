@@ -86,7 +86,7 @@ def test_a_run_that_keeps_bringing_the_server_down_is_given_up(tmp_path):
         run = look(http, run_id, wait=True)
     assert (run["status"], run["reason"]) == (
         "error",
-        "The server stopped 4 times during this run, so it was given up.",
+        "The server died 4 times during this run, so it was given up.",
     )
 
 
@@ -99,6 +99,19 @@ def test_a_killed_worker_costs_one_check(tmp_path):
     assert_whole(run)
     [lost] = [result for result in run["results"] if result["status"] != "passed"]
     assert (run["status"], lost["check"], "SIGKILL" in lost["reason"]) == ("error", "tanh.basic", True)
+
+
+def test_a_device_that_a_new_worker_no_longer_finds_is_an_error_and_no_skip(tmp_path):
+    with serving(tmp_path, backends="numpy,scripted") as (server, http):
+        hold(server)
+        run_id = start(http, select=["tanh.basic"])
+        worker = holding_worker(server)
+        (tmp_path / "gone").touch()
+        os.kill(worker, signal.SIGKILL)
+        look(http, run_id, wait=True)
+        run = finish(http, select=["relu.basic"])
+    assert (run["status"], [each["status"] for each in run["results"]]) == ("error", ["passed", "error"])
+    assert run["results"][1]["reason"].startswith("cpu is lost. It fell off the bus.")
 
 
 @pytest.mark.parametrize("whole_group", [False, True])
@@ -115,6 +128,8 @@ def test_a_graceful_stop_answers_those_who_wait_and_the_run_resumes(tmp_path, wh
         assert "Traceback" not in server.log.read_text()
     wait_for(lambda: all(map(is_gone, family)))
     release(server)
+    with closing(History(tmp_path)) as history:
+        assert [plan.starts for _, plan in history.unfinished()] == [0]
     with serving(tmp_path) as (_, http):
         assert look(http, "latest", wait=True)["status"] == "passed"
 

@@ -1,7 +1,7 @@
 import pytest
 
 from bf16check.runs.models import Environment
-from bf16check.runs.twins import compare_twins
+from bf16check.runs.twins import compare_twins, left_out
 from tests.runs.samples import gpu_host, outcome
 
 
@@ -45,16 +45,30 @@ def test_who_is_named(letters, compared, differs, unrepeatable, disagree):
     assert (group.disagreement is not None) == disagree
 
 
-def test_a_kernel_that_most_devices_sometimes_fail_to_repeat_blames_nobody():
+def test_a_kernel_that_most_devices_sometimes_fail_to_repeat_blames_nobody_for_luck():
     atomics = {"conv2d.a.grad": "?xx", "conv2d.b.grad": "x?x", "conv2d.c.grad": "xxy"}
     [group] = twins_of([gpu_host("a", cards=3)], atomics | {"conv2d.a": "xxx"})
-    assert (group.compared, group.odd, group.disagreement) == (1, [], None)
+    assert (group.odd, group.disagreement) == ([], None)
 
 
-@pytest.mark.parametrize("other", [{"cublas": "13.1"}, {"multiprocessors": 114}, {"memory_total": 1}])
-def test_another_make_or_library_is_no_twin(other):
-    [group] = twins_of([gpu_host("a"), gpu_host("b"), gpu_host("c", **other)], {"relu.basic": "xxy"})
+def test_nor_does_one_that_a_few_devices_fail_to_repeat():
+    [group] = twins_of([gpu_host("a", cards=5)], {"conv2d.a": "?xxxx", "conv2d.b": "x?xxx", "conv2d.c": "xxxxx"})
+    assert (group.odd, group.disagreement.checks) == ([], ["conv2d.a", "conv2d.b"])
+
+
+def test_a_check_that_nobody_repeats_does_not_hide_a_faulty_card():
+    faulty = dict.fromkeys(["matmul.a", "matmul.b", "matmul.c"], "xyx")
+    [group] = twins_of([gpu_host("a", cards=3)], faulty | {"matmul.split": "???"})
+    assert (group.compared, [(odd.device, odd.differs) for odd in group.odd]) == (3, [("cuda:1", list(faulty))])
+
+
+@pytest.mark.parametrize("other", [{"cublas": "13.1"}, {"multiprocessors": 114}])
+def test_another_make_or_library_is_no_twin_and_is_pointed_out(other):
+    hosts = [gpu_host("a"), gpu_host("b", memory_total=1), gpu_host("c", **other)]
+    [group] = twins_of(hosts, {"relu.basic": "xxy"})
     assert ([place.host for place in group.devices], group.odd) == (["a", "b"], [])
+    [warning] = left_out(Environment(hosts=hosts), [(host.name, "cupy", "cuda:0") for host in hosts])
+    assert warning.startswith("c/cuda:0 is not compared with the other Some card on cupy")
 
 
 def test_one_card_seen_by_two_hosts_has_one_vote():

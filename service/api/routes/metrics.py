@@ -6,8 +6,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from ...engine.devices.models import Gpu, Inventory
+from ...runs.futures import settled
 from ...runs.hosts import Host
-from ...runs.machine import settled
 from ...runs.metrics import RESULTS
 from ...runs.models import UNFINISHED
 from ...runs.runner import Runner

@@ -1,6 +1,5 @@
 """A run on a server, which may restart or be busy meanwhile."""
 
-import math
 import sys
 import time
 from collections.abc import Iterator
@@ -9,19 +8,20 @@ from typing import Any
 from urllib.parse import quote
 
 from ...connection import Connection, Model
-from ...errors import Busy, Unavailable
+from ...errors import Busy, InvalidInput, Unavailable
 from ...runs.comparison import RunComparison
 from ...runs.history import Which
 from ...runs.models import Run
 from ...runs.request import RunRequest
 
 _ANSWER_SECONDS = 60
+_RETRY_SECONDS = 120
 _FIRST_CONTACT_SECONDS = 15
 """A server that has never answered is more likely a wrong address than a restart."""
 
 
 class There:
-    def __init__(self, connection: Connection, retry_seconds: float) -> None:
+    def __init__(self, connection: Connection, retry_seconds: float | None) -> None:
         self._connection, self._retry_seconds = connection, retry_seconds
         self._has_answered = False
 
@@ -45,7 +45,8 @@ class There:
                 answer = self._connection.ask(model, method, f"/v1/runs{path}", query, body)
             except (Busy, Unavailable) as error:
                 self._has_answered |= isinstance(error, Busy)
-                patience = min(self._retry_seconds, math.inf if self._has_answered else _FIRST_CONTACT_SECONDS)
+                usual = _RETRY_SECONDS if self._has_answered else _FIRST_CONTACT_SECONDS
+                patience = usual if self._retry_seconds is None else self._retry_seconds
                 if failing_since is None and patience:
                     print(f"bf16check: {str(error).rstrip('.')}. Retrying for {patience:g} s.", file=sys.stderr)
                 failing_since = failing_since or time.monotonic()
@@ -58,6 +59,8 @@ class There:
 
 
 @contextmanager
-def there(url: str, retry_seconds: float) -> Iterator[There]:
+def there(url: str, retry_seconds: float | None) -> Iterator[There]:
+    if not url.strip():
+        raise InvalidInput("--url is empty. Name a server, or leave the option out to work on this machine.")
     with closing(Connection(url, seconds=_ANSWER_SECONDS)) as connection:
         yield There(connection, retry_seconds)

@@ -10,6 +10,7 @@ Celery carries a job to its host's queue. The rest is plain keys that expire, so
 import os
 from functools import cache
 from hashlib import sha256
+from pathlib import Path
 
 from celery import Celery
 from kombu.exceptions import KombuError
@@ -17,7 +18,7 @@ from pydantic import SecretStr
 from redis import AuthenticationError, RedisError
 from redis.asyncio import Redis
 
-from ...engine.catalog import all_checks
+from ... import engine
 from ...version import __version__
 
 TASK = "bf16check.job"
@@ -52,8 +53,11 @@ def queue_name(host: str) -> str:
 
 @cache
 def release() -> str:
-    """Installs from git share a version number, so the names of the checks are part of it."""
-    return f"{__version__} (checks {sha256(' '.join(all_checks()).encode()).hexdigest()[:8]})"
+    """Installs from git share a version number, so it also tells the source that makes and judges the checks."""
+    root = Path(engine.__file__).parent
+    sources = sorted(path for path in root.rglob("*.py") if not path.is_relative_to(root / "backends"))
+    digest = sha256("".join(path.read_text("utf-8") for path in sources).encode()).hexdigest()
+    return f"{__version__} (checks {digest[:8]})"
 
 
 def refusal(name: str, worker_release: str, server_release: str) -> str:

@@ -81,6 +81,9 @@ def _consume(url: SecretStr, name: str, member: Member, portal: BlockingPortal) 
     # Celery waits for its tasks when it stops, and a job can take minutes.
     signals.worker_shutting_down.connect(lambda **_: portal.start_task_soon(member.stop), weak=False)
     signals.setup_logging.connect(lambda **_: logging.getLogger("celery").setLevel(logging.WARNING), weak=False)
+    # Celery would answer SIGHUP by starting this program again, which no longer has the broker in its environment.
+    on_hangup = signal.getsignal(signal.SIGHUP)
+    signals.worker_ready.connect(lambda **_: signal.signal(signal.SIGHUP, on_hangup), weak=False)
     app.Worker(
         hostname=f"bf16check@{name}",
         queues=[broker.queue_name(name)],

@@ -98,11 +98,19 @@ def test_a_crash_costs_one_check_and_is_no_known_failure(http):
 
 def test_known_failures_are_counted_apart_and_one_that_passes_is_pointed_out(http):
     known = ["softmax.basic", "gelu.basic", "sofmax.*"]
-    run = finish(http, backends=["faulty"], suite="full", select=[*known[:2], "cast.basic"], known_failures=known)
+    run = finish(
+        http,
+        backends=["faulty"],
+        suite="full",
+        select=[*known[:2], "cast.basic"],
+        known_failures=known,
+        exclude=["faulty:cast.*"],
+    )
     counts = {name: number for name, number in run["counts"].items() if number}
     assert (run["status"], counts) == ("passed", {"passed": 2, "known_failures": 1, "unexpected_passes": 1})
     assert run["warnings"] == [
         "`suite` is ignored, since `select` takes its place.",
+        "'faulty:cast.*' in `exclude` matches no check.",
         "'sofmax.*' in `known_failures` matches no check.",
         "Listed in `known_failures`, but passed: gelu.basic.",
     ]

@@ -8,7 +8,7 @@ import { live, poll } from "../core/live.js";
 import { badge } from "../parts/badges.js";
 import { actions } from "../parts/controls.js";
 import { deviceCards } from "../parts/devices.js";
-import { heading, loading, muted, notice, panel, prose, table } from "../parts/layout.js";
+import { heading, loading, muted, notice, panel, prose, table, warnings } from "../parts/layout.js";
 import { isUnfinished, runLink, runSummary } from "../parts/run-summary.js";
 
 export function machinesPage({ signal }) {
@@ -26,7 +26,7 @@ export function machinesPage({ signal }) {
 
 function latestRun(run) {
   if (!run) return panel("Latest run", null, h("p", { class: "muted" }, "Nothing has run yet."));
-  return panel("Latest run", runLink(run.id), runSummary(run));
+  return panel("Latest run", runLink(run.id), runSummary(run), warnings(run.warnings));
 }
 
 // The hosts' first answer waits for the frameworks to load, so this machine's devices are asked for apart.
