@@ -71,4 +71,5 @@ class Connection:
         if response.headers.get("content-type") != "application/problem+json":
             kind = Unavailable if response.status_code in _FROM_A_PROXY else Bf16CheckError
             return kind(f"{self.url} answered HTTP {response.status_code}. Is it a bf16check server?")
-        return _ERRORS.get(response.status_code, Bf16CheckError)(response.json()["detail"])
+        mend = " From here, set BF16CHECK_TOKEN." if response.status_code == httpx.codes.UNAUTHORIZED else ""
+        return _ERRORS.get(response.status_code, Bf16CheckError)(response.json()["detail"] + mend)

@@ -11,6 +11,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from tests.fleet.brokers import running_fleet
 from tests.installs import ROOT, assert_converts_and_checks, copy_of_the_project, pip_install, run
 from tests.servers import clean_environment, client_of, running_server
 
@@ -43,6 +44,12 @@ def test_from_a_wheel(source, tmp_path, monkeypatch):
     ]
     with running_server([programs / "bf16check", "serve"]) as server, client_of(server) as http:
         assert_converts_and_checks(http)
+
+    # The `fleet` extra alone, with none of the packages that the tests bring along.
+    pip_install(tmp_path / "environment", f"{wheel}[fleet]")
+    with running_fleet([programs / "bf16check"]) as fleet:
+        fleet.join("a")
+        assert fleet.http.post("/v1/runs?gate=true", json={"hosts": "a"}).status_code == 200
 
     # cuDNN's wheel alone, with none of the `cuda` extra.
     pip_install(tmp_path / "environment", "--no-deps", "nvidia-cudnn-cu13")

@@ -31,7 +31,9 @@ def compare(
     clear_reports(markdown)
     with nullcontext() if url is None else there(url, retry_seconds) as server:
         comparison = _compared(run, baseline, server)
-    print(comparison.model_dump_json(indent=2) if as_json else comparison_text(comparison), flush=True)
+    print(
+        comparison.model_dump_json(indent=2, ensure_ascii=True) if as_json else comparison_text(comparison), flush=True
+    )
     if markdown:
         write_report(markdown, comparison_markdown(comparison).encode())
     raise typer.Exit(Exit.of(comparison.status))

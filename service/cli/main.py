@@ -1,10 +1,13 @@
 """The list of commands, and the one place where an error becomes an exit status."""
 
+import io
 import sys
+from typing import Annotated
 
 import typer
 
 from ..errors import Bf16CheckError, InvalidInput, NotFound, TooLarge
+from ..version import __version__
 from .checks import checks
 from .compare import compare
 from .convert import convert
@@ -18,8 +21,16 @@ from .worker import worker
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(__version__)
+        raise typer.Exit
+
+
 @app.callback()
-def _overview() -> None:
+def _overview(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
     """Tells the truth about bfloat16 arithmetic."""
 
 
@@ -29,6 +40,8 @@ for command in (serve, devices, convert, checks, run, compare, verify, worker):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A label that the locale lacks must not hide the verdict.
     try:
         app()
     except Bf16CheckError as error:

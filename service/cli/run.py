@@ -58,7 +58,7 @@ def run(
     if url is None:
         keep(finished)
     try:
-        print(finished.model_dump_json(indent=2) if as_json else run_text(finished), flush=True)
+        print(finished.model_dump_json(indent=2, ensure_ascii=True) if as_json else run_text(finished), flush=True)
     finally:  # Also when the reader of a pipe has left.
         if junit:
             write_report(junit, as_junit(finished))

@@ -140,6 +140,14 @@ def test_it_rides_out_a_restart_of_the_server(tmp_path):
 
 
 @pytest.mark.extras
+def test_the_version_and_text_that_the_locale_lacks(server, http, monkeypatch):
+    assert bf16check("--version").stdout == f"{http.get('/healthz').json()['version']}\n"
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    done = bf16check("run", "--select", "relu.basic", "--label", "größe", "--json", url=server.url)
+    assert (done.returncode, json.loads(done.stdout)["labels"]) == (0, {"größe": ""})
+
+
+@pytest.mark.extras
 def test_a_report_to_standard_output_keeps_the_log(server, tmp_path):
     (log := tmp_path / "log").write_text("Earlier\n")
     with log.open("a") as output:

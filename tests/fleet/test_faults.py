@@ -156,7 +156,10 @@ def test_a_name_in_use_and_a_wrong_password_are_refused(fleet):
     second, stranger = fleet.launch("a"), fleet.launch("b", broker=fleet.broker.url.replace("sesame", "sesame-not"))
     assert (second.process.wait(120), stranger.process.wait(120)) == (2, 3)
     assert second.log.read_text().startswith("bf16check: The name a is in use by another worker.")
-    assert stranger.log.read_text() == "bf16check: The broker refuses the password in BF16CHECK_BROKER.\n"
+    assert stranger.log.read_text() == (
+        f"bf16check: Cannot join the fleet at 127.0.0.1:{fleet.broker.port}. "
+        "The broker refuses the password in BF16CHECK_BROKER.\n"
+    )
     assert finish(fleet.http, **ONE, hosts=["a"])["status"] == "passed"
 
     # As when another worker took the name while this one was cut off.

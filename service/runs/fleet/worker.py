@@ -4,9 +4,11 @@ import asyncio
 import logging
 import os
 import signal
+import warnings
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 from celery import signals
@@ -61,7 +63,8 @@ async def _joined(settings: Settings, url: SecretStr) -> AsyncIterator[tuple[str
                         beating.result()
                     await heartbeat.leave()
         except broker.BROKER_ERRORS as error:
-            raise Unavailable(broker.trouble(error)) from None
+            address = urlsplit(url.get_secret_value()).netloc.rpartition("@")[2]
+            raise Unavailable(f"Cannot join the fleet at {address}. {broker.trouble(error)}") from None
 
 
 def _stop_process(beating: "asyncio.Task[None]") -> None:
@@ -81,6 +84,7 @@ def _consume(url: SecretStr, name: str, member: Member, portal: BlockingPortal) 
     # Celery waits for its tasks when it stops, and a job can take minutes.
     signals.worker_shutting_down.connect(lambda **_: portal.start_task_soon(member.stop), weak=False)
     signals.setup_logging.connect(lambda **_: logging.getLogger("celery").setLevel(logging.WARNING), weak=False)
+    warnings.filterwarnings("ignore", "You're running the worker with superuser")  # It advises an option of Celery's.
     # Celery would answer SIGHUP by starting this program again, which no longer has the broker in its environment.
     on_hangup = signal.getsignal(signal.SIGHUP)
     signals.worker_ready.connect(lambda **_: signal.signal(signal.SIGHUP, on_hangup), weak=False)
