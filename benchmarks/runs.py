@@ -16,6 +16,7 @@ from bf16check.runs.outcomes import Record
 from tests.servers import running_server
 
 WORKERS = 2
+PAUSES = (0, 0.01)
 SMOKE = "/v1/runs?gate=true&results=none"
 
 
@@ -37,20 +38,24 @@ def smoke_overhead():
 
 def devices_during_a_run():
     def poll(connection, count):
-        """Spaced, as a dashboard polls: back to back, the polls would themselves keep a core from the run."""
-        return median(time.sleep(0.01) or seconds(lambda: ask(connection, "/v1/devices")) for _ in range(count))
+        """Back to back, and spaced as a dashboard polls, when an idle core first has to wake."""
+        once = partial(seconds, partial(ask, connection, "/v1/devices"))
+        return [median(time.sleep(pause) or once() for _ in range(count)) for pause in PAUSES]
 
     with running_server(workers=WORKERS) as server, connect(server) as connection:
         ask(connection, SMOKE, b"")
-        idle = poll(connection, 500)
+        idle = [poll(connection, 50) for _ in range(10)]
         ask(connection, "/v1/runs", b'{"suite": "full"}', 202)
         busy, singles = [], []
         while not json.loads(ask(connection, "/v1/runs/latest?results=none"))["finished_at"]:
             busy.append(poll(connection, 50))
             singles.append(seconds(lambda: ask(connection, "/v1/checks/relu.basic/run", b"")))
-        idle = (idle + poll(connection, 500)) / 2
+        idle += [poll(connection, 50) for _ in range(10)]
     print(f"A single check during `full`: median {median(singles) * 1000:.0f} ms, at most {max(singles) * 1000:.0f} ms")
-    yield within(f"GET /v1/devices during `full`, against {idle * 1000:.2f} ms idle", median(busy) / idle, 3)
+    for place, pause in enumerate(PAUSES):
+        at_rest, at_work = (median(each[place] for each in polls) for polls in (idle, busy))
+        label = f"GET /v1/devices every {pause:g} s during `full`, against {at_rest * 1000:.2f} ms idle"
+        yield within(label, at_work / at_rest, 3)
 
 
 def fill(folder, sample, count):
