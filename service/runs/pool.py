@@ -8,6 +8,7 @@ import signal
 import time
 from collections import deque
 from collections.abc import Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import Future
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from pathlib import Path
@@ -156,6 +157,7 @@ class _Worker:
         # Spawned, since a forked process cannot use CUDA.
         self._context = multiprocessing.get_context("spawn")
         self._position = self._context.RawValue("i")
+        self._joined: Future[None] | None = None
         self._pool = self._started()
 
     def _started(self) -> ProcessPool:
@@ -175,8 +177,10 @@ class _Worker:
 
     async def stop(self) -> None:
         self._pool.stop()  # type: ignore[no-untyped-call]
+        # A cancelled stop leaves its join running, and a second one beside it would close the same pipes again.
+        self._joined = self._joined or in_thread(self._pool.join)
         with suppress(TimeoutError):
-            await asyncio.wait_for(settled(in_thread(self._pool.join)), _UNKILLABLE_SECONDS)
+            await asyncio.wait_for(settled(self._joined), _UNKILLABLE_SECONDS)
 
     async def call(self, function: Callable[..., T], args: tuple[Any, ...], seconds: float) -> T:
         try:
@@ -205,7 +209,7 @@ class _Worker:
 
     async def _restart(self) -> None:
         await self.stop()
-        self._pool = self._started()
+        self._pool, self._joined = self._started(), None
 
 
 def _describe(error: Exception, seconds: float) -> str:

@@ -18,6 +18,7 @@ CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,re
 def test_schemathesis(tmp_path, phases, examples):
     options = f"--checks {CHECKS} --phases {phases} --max-examples {examples} --seed 1"
     options += " --request-timeout 120 --suppress-health-check all"
+    options += " --exclude-tag runs" * ("coverage" not in phases)  # They wait for whole runs.
     program = Path(sys.executable).with_name("schemathesis")
     # A server of its own, since it leaves runs behind. The limit keeps them short.
     with running_server(max_run_results=300) as server:

@@ -39,6 +39,7 @@ def test_smoke_with_no_server_passes_and_joins_the_history_of_one_on_the_same_fo
     assert r"| note | &lt;script&gt;\]\]&gt;\| |" in summary.read_text()
 
 
+@pytest.mark.extras
 def test_a_faulty_backend_exits_1_and_says_why(tmp_path):
     options = "--backend", "faulty", "--select", "softmax.basic", "--junit", tmp_path / "out.xml"
     done = bf16check("run", *options, command=FAULTY, data_dir=tmp_path, workers=1)

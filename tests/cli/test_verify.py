@@ -13,7 +13,7 @@ from tests.cases import NUMPY
 from tests.servers import clean_environment, free_port
 
 
-@pytest.fixture(params=["here", "remote"])
+@pytest.fixture(params=["here", pytest.param("remote", marks=pytest.mark.extras)])
 def bf16check(request, tmp_path):
     settings = {"url": request.getfixturevalue("server").url} if request.param == "remote" else {}
 

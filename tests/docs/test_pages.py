@@ -74,6 +74,7 @@ def test_links_lead_somewhere_and_the_readme_lists_the_page(page):
     assert page == "README.md" or f"({page})" in (ROOT / "README.md").read_text()
 
 
+@pytest.mark.extras
 def test_an_op_is_one_file_and_one_line_and_the_generic_tests_cover_it(tmp_path):
     ops = shutil.copytree(ROOT / "service", tmp_path / "bf16check") / "engine" / "ops"
     (ops / "__init__.py").write_text(

@@ -90,6 +90,7 @@ def test_a_kernel_that_gives_the_wrong_dtype_fails(faulty):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux ends a process with its parent.")
+@pytest.mark.extras
 def test_a_busy_server_still_answers_refuses_past_its_queue_and_leaves_no_worker_when_killed():
     with faulty_server(max_queued=1) as (server, client), ThreadPoolExecutor() as threads:
         threads.submit(run, client, "tanh")
@@ -114,6 +115,7 @@ def test_each_card_has_one_worker_of_its_own():
     assert on_cpu not in on_card
 
 
+@pytest.mark.extras
 def test_a_trip_names_the_item_that_crashed_and_ends_after_its_time_slice():
     async def trips():
         async with WorkerPool(Settings(workers=1)) as pool:
@@ -143,6 +145,7 @@ def test_requests_go_before_a_run_but_do_not_starve_it():
     assert asyncio.run(order()) == ["run", *["request"] * 16, "run", *["request"] * 4]
 
 
+@pytest.mark.extras
 def test_a_process_that_outlives_its_kill_is_left_behind(monkeypatch):
     """No test can put a process to sleep inside a driver, so Pebble is made to wait as it then would."""
     stop_process, driver_returns = pebble.pool.process.stop_process, threading.Event()
@@ -159,3 +162,18 @@ def test_a_process_that_outlives_its_kill_is_left_behind(monkeypatch):
             return await pool.call(abs, -1)
 
     assert asyncio.run(calls()) == 1
+
+
+def test_a_stop_in_the_middle_of_a_restart_joins_the_old_process_once(monkeypatch):
+    join, joins = pebble.ProcessPool.join, []
+    monkeypatch.setattr(pebble.ProcessPool, "join", lambda pool: (joins.append(pool), time.sleep(0.5), join(pool)))
+
+    async def crash_and_stop():
+        async with WorkerPool(Settings(workers=1)) as pool:
+            crash = asyncio.create_task(pool.call(signal.raise_signal, signal.SIGKILL))
+            while not joins:
+                await asyncio.sleep(0.01)
+            crash.cancel()
+
+    asyncio.run(crash_and_stop())
+    assert len(joins) == 1

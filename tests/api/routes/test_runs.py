@@ -86,6 +86,7 @@ def test_the_verdict(http, asked, status, words):
     assert words in (response.json()["reason"] or "")
 
 
+@pytest.mark.extras
 def test_a_crash_costs_one_check_and_is_no_known_failure(http):
     run = finish(
         http, backends=["faulty"], select=["cast.basic*", "relu.basic", "gelu.basic*"], known_failures=["relu*"]
@@ -155,6 +156,7 @@ def test_a_retry_with_its_key_gives_the_same_run(http):
     assert (post(ONE).status_code, run["id"] in post(ONE).json()["detail"]) == (422, True)
 
 
+@pytest.mark.extras
 def test_cancelling_keeps_results_and_frees_the_worker(http, server, held):
     run_id = start(http, **HELD)
     holding_worker(server)
@@ -168,6 +170,7 @@ def test_cancelling_keeps_results_and_frees_the_worker(http, server, held):
     assert finish(http, **ONE)["status"] == "passed"
 
 
+@pytest.mark.extras
 def test_a_full_queue_is_429_and_a_waiting_run_can_be_cancelled(http, held):
     ids = [start(http, backends=["scripted"], select=["tanh.basic"]) for _ in range(RUNS_AT_ONCE + 2)]
     refused = http.post("/v1/runs")
@@ -178,6 +181,7 @@ def test_a_full_queue_is_429_and_a_waiting_run_can_be_cancelled(http, held):
     assert {http.post(f"/v1/runs/{run_id}/cancel").json()["status"] for run_id in reversed(ids)} == {"cancelled"}
 
 
+@pytest.mark.extras
 def test_a_single_check_and_a_short_run_do_not_wait_behind_a_long_run(http):
     run_id = start(http, suite="full")
     under_way(http, run_id)
