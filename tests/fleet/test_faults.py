@@ -78,9 +78,11 @@ def test_a_worker_stops_on_sigterm_in_mid_run_and_a_killed_one_gets_its_name_bac
 
 def test_a_run_survives_a_restart_of_redis(fleet):
     busy, idle = fleet.join("busy", "idle")
+    request = {"backends": ["scripted"], "select": ["relu.basic*", "tanh.basic*"], "hosts": ["busy", "idle"]}
+    finish(fleet.http, **request)  # Warms both, so that neither is silent for long enough to be lost.
     idle.process.send_signal(signal.SIGSTOP)  # Its job is lost with the queue.
     hold(busy)
-    run_id = start(fleet.http, **HELD, hosts=["busy", "idle"])
+    run_id = start(fleet.http, **request)
     holding_worker(busy)
     fleet.broker.close()
     idle.process.send_signal(signal.SIGCONT)

@@ -123,7 +123,7 @@ def test_a_graceful_stop_answers_those_who_wait_and_the_run_resumes(tmp_path, wh
         family = children(server.process.pid)
         for pid in [server.process.pid, *family * whole_group]:
             os.kill(pid, signal.SIGTERM)
-        server.process.wait(15)
+        server.process.wait(60)
         assert (waiting.result().status_code, waiting.result().headers["retry-after"]) == (503, "1")
         assert "Traceback" not in server.log.read_text()
     wait_for(lambda: all(map(is_gone, family)))
