@@ -18,11 +18,15 @@ GIB = 2**30
 _TLS_OPTION = re.compile(r"(ssl_(ca_certs|certfile|keyfile|cert_reqs)=[^@]+)?")
 
 
-def _split_commas(value: object) -> object:
-    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+def split_commas(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
 
 
-CommaList = Annotated[list[str], NoDecode, BeforeValidator(_split_commas)]
+def _as_list(value: object) -> object:
+    return split_commas(value) if isinstance(value, str) else value
+
+
+CommaList = Annotated[list[str], NoDecode, BeforeValidator(_as_list)]
 HostName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$")]
 
 

@@ -25,7 +25,7 @@ def compare(
     """Show what has changed since a baseline. New failures exit with 1, and lost coverage with 3."""
     from ..runs.reports.markdown import comparison_markdown
     from ..runs.reports.text import comparison_text
-    from .files import clear_reports, write_report
+    from .runs.report_files import clear_reports, write_report
     from .runs.there import there
 
     clear_reports(markdown)

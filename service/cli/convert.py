@@ -21,8 +21,8 @@ from ..engine.tensors.signatures import HEAD_BYTES
 from ..engine.tensors.text.headings import NUMBER
 from ..errors import Bf16CheckError, InvalidInput, quote
 from ..settings import MIB, load_settings
+from .convert_files import seekable_input, written_atomically
 from .convert_tables import print_answer
-from .files import seekable_input, written_atomically
 from .options import AsJson, Url
 
 _PROGRESS_BYTES = 32 * MIB

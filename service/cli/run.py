@@ -40,9 +40,9 @@ def run(
     from ..runs.reports.markdown import run_markdown
     from ..runs.reports.text import run_text
     from ..runs.request import RunRequest
-    from .files import clear_reports, write_report
     from .runs.following import follow
     from .runs.here import here, keep
+    from .runs.report_files import clear_reports, write_report
     from .runs.there import there
 
     clear_reports(junit, markdown)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import cache, cached_property
 from typing import Any
 
@@ -12,6 +11,7 @@ from ..errors import NotFound, unknown
 from .case import Case, Direction, Signature, TensorSpec
 from .data import Data, uniform
 from .formats import CaseDtype
+from .globs import matches
 from .models import Answer, Question
 from .ops import OPS, find_op
 from .ops.base import Op
@@ -134,7 +134,7 @@ def select_checks(
         and suite in (None, *check.suites)
         and dtype in (None, check.dtype)
         and direction in (None, check.direction)
-        and (not globs or any(fnmatchcase(check.name, glob) for glob in globs))
+        and (not globs or matches(check.name, globs))
     ]
 
 

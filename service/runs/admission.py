@@ -7,11 +7,12 @@ from ..engine.backends import find_backend
 from ..engine.case import Direction
 from ..engine.catalog import all_checks, select_checks
 from ..engine.cost import Limits
+from ..engine.globs import matches
 from ..engine.recipes import Suite
 from ..errors import InvalidInput, quote, unknown
 from ..settings import Settings
 from .dispatch import limits_of
-from .request import AcceptedRequest, RunRequest, matches
+from .request import AcceptedRequest, RunRequest
 
 
 def admit(asked: RunRequest, settings: Settings) -> tuple[AcceptedRequest, list[str]]:

@@ -3,11 +3,12 @@
 from collections.abc import Container, Sequence
 
 from ..engine.devices.models import Gpu
+from ..engine.globs import matches
 from ..engine.models import Answer
 from ..errors import quote
 from .hosts import Host, HostList
 from .models import Environment
-from .request import AcceptedRequest, matches
+from .request import AcceptedRequest
 from .twins import Placed, twin_groups
 
 TWIN_REPEATS = 3

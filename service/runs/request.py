@@ -1,28 +1,26 @@
 """What a caller asks of a run."""
 
-import re
-from collections.abc import Sequence
-from fnmatch import translate
-from functools import lru_cache
 from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints
 
 from ..engine.case import Direction
 from ..engine.formats import CaseDtype
+from ..engine.globs import matches
 from ..engine.options import DeviceId, Repeat, Seed
 from ..engine.recipes import Suite
 from ..engine.verdict.precision import Policy
+from ..settings import split_commas
 
 T = TypeVar("T")
 
 
-def _split_commas(value: object) -> object:
+def _as_list(value: object) -> object:
     """`"a,b"`, `["a,b"]` and `["a", "b"]` say the same. An empty string stays, to be refused."""
     items = [value] if isinstance(value, str) else value
     if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
         return value
-    return [part for item in items for part in [each.strip() for each in item.split(",") if each.strip()] or [""]]
+    return [part for item in items for part in split_commas(item) or [""]]
 
 
 def _without_repeats(items: list[T]) -> list[T]:
@@ -41,23 +39,13 @@ def _as_labels(value: object) -> object:
 
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
-Several = Annotated[list[T], Field(max_length=1000), BeforeValidator(_split_commas), AfterValidator(_without_repeats)]
+Several = Annotated[list[T], Field(max_length=1000), BeforeValidator(_as_list), AfterValidator(_without_repeats)]
 LabelName = Annotated[str, StringConstraints(max_length=100, pattern="^[^=]+$")]
 Labels = Annotated[
     dict[LabelName, Annotated[str, StringConstraints(max_length=1000)]],
     Field(max_length=32),
     BeforeValidator(_as_labels),
 ]
-
-
-def matches(name: str, globs: Sequence[str]) -> bool:
-    return bool(globs) and _pattern(tuple(globs)).match(name) is not None
-
-
-@lru_cache(maxsize=256)
-def _pattern(globs: tuple[str, ...]) -> re.Pattern[str]:
-    """One pattern for all, as a list of known failures can hold hundreds of names."""
-    return re.compile("|".join(map(translate, globs)))
 
 
 class RunRequest(Policy):

@@ -1,6 +1,6 @@
 """What a server and its workers agree on: the keys in Redis, the times, and how to connect.
 
-Celery carries a job to its host's queue. The rest is plain keys that expire, so a dead process leaves nothing behind:
+Celery carries a job to its host's queue. A set names the workers, and the other keys expire:
 
 - `host:NAME` is a worker's heartbeat, and its claim to the name.
 - `wanted:RUN:NAME` lives while the server waits for a job. A worker drops a job that has none.

@@ -1,4 +1,4 @@
-"""The commands' files: an input that can be read twice, and an output that is whole or absent."""
+"""The files of `bf16check convert`: an input that can be read twice, and an output that is whole or absent."""
 
 import os
 import secrets
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from ..engine.tensors.lazy import BLOCK_BYTES
-from ..errors import Bf16CheckError, InvalidInput, NotFound, TooLarge, quote
+from ..errors import InvalidInput, NotFound, TooLarge, quote
 
 
 @contextmanager
@@ -67,22 +67,3 @@ def _cleaned_up_on_sigterm() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, before)
-
-
-def clear_reports(*paths: Path | None) -> None:
-    """Before the work: a path that cannot be written then costs no run, and no earlier green report is left."""
-    for path in filter(None, paths):
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            # /dev/stdout may lead to the job's own log.
-            path.open("ab" if path.is_relative_to("/dev") and path.is_symlink() else "wb").close()
-        except OSError as error:
-            raise InvalidInput(f"Cannot write {quote(path)}: {error.strerror}.") from None
-
-
-def write_report(path: Path, content: bytes) -> None:
-    try:
-        with path.open("ab") as file:
-            file.write(content)
-    except OSError as error:
-        raise Bf16CheckError(f"Cannot write {quote(path)}: {error.strerror}.") from None
