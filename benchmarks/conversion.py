@@ -16,8 +16,8 @@ from threading import Event
 import numpy as np
 
 from benchmarks.timing import MIB, ask, connect, in_turns, memory_mib, seconds
-from bf16check.engine.formats import BFLOAT16
-from bf16check.engine.rounding import Rounder
+from bf16check.engine.floats.formats import BFLOAT16
+from bf16check.engine.floats.rounding import Rounder
 from tests.servers import running_server
 
 RAW_FLOAT32 = "/v1/convert?format=raw&from=float32"

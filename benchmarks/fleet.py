@@ -7,7 +7,7 @@ from functools import partial
 
 from benchmarks.timing import ask, connect, in_turns, seconds, within
 from bf16check.runs.fleet import broker
-from tests.fleet.brokers import running_fleet
+from tests.runs.fleet.brokers import running_fleet
 from tests.servers import wait_for
 
 WORKERS = 2

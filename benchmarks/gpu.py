@@ -10,11 +10,11 @@ from functools import partial
 from benchmarks.timing import in_turns, within
 from bf16check.engine.backends.cuda.program import Program
 from bf16check.engine.backends.cupy import CupyBackend
-from bf16check.engine.catalog import Check
-from bf16check.engine.data import uniform
+from bf16check.engine.cases.catalog import Check
 from bf16check.engine.devices.cuda import probe_cuda
 from bf16check.engine.ops import OPS
-from bf16check.engine.recipes import Recipe
+from bf16check.engine.ops.recipes.generators import uniform
+from bf16check.engine.ops.recipes.recipe import Recipe
 
 # Far larger than any card's cache.
 ELEMENTS = 2**26

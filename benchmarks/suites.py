@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from benchmarks.timing import ask, connect, in_turns, memory_mib, seconds, within
-from bf16check.engine import cost
 from bf16check.engine.backends import BACKENDS
-from bf16check.engine.catalog import select_checks
+from bf16check.engine.cases import cost
+from bf16check.engine.cases.catalog import select_checks
 from bf16check.engine.check import run_check
+from bf16check.engine.custom.optest import prepare_test, run_test
 from bf16check.engine.options import RunOptions
-from bf16check.engine.own.optest import plan_test, run_test
 from tests.servers import children, running_server
 
 WORKERS = 2
@@ -47,7 +47,7 @@ def peak_bytes(action):
 
 def own_case(op, slots, rows):
     body = json.dumps({"inputs": {slot: {"shape": [rows, 4096], "low": 0.1} for slot in slots}})
-    plan = plan_test(op, body.encode(), cost.Limits(), returns_outputs=False)
+    plan = prepare_test(op, body.encode(), cost.Limits(), returns_outputs=False)
     return partial(run_test, plan, BACKENDS["numpy"], RunOptions())
 
 

@@ -1,15 +1,17 @@
 """bf16check tells the truth about bfloat16 arithmetic. Only the names exported here are public."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .errors import Bf16CheckError, Busy, InvalidInput, NotFound, TooLarge
+from .released_paths import ReleasedPaths
 from .version import __version__
 
 if TYPE_CHECKING:
     from .client import Client
     from .client.report import CheckFailed, Report
-    from .engine.result import Result
+    from .engine.verdict.result import Result
 
 __all__ = [
     "Bf16CheckError",
@@ -23,6 +25,8 @@ __all__ = [
     "TooLarge",
     "__version__",
 ]
+
+sys.meta_path.insert(0, ReleasedPaths())
 
 # Loaded on first use: every worker and probe imports this package, and needs none of them.
 _MODULES = {

@@ -3,14 +3,14 @@
 import numpy as np
 
 from bf16check.engine.backends import BACKENDS
-from bf16check.engine.case import TensorSpec
-from bf16check.engine.catalog import fill
-from bf16check.engine.formats import numpy_dtype
-from bf16check.engine.formulas import formula_of
-from bf16check.engine.judge import judge
+from bf16check.engine.cases.catalog import fill
+from bf16check.engine.cases.reference import formula_of
+from bf16check.engine.cases.signatures import differentiable, sign, upstream_slot
+from bf16check.engine.floats.formats import numpy_dtype
 from bf16check.engine.ops import OPS
-from bf16check.engine.signatures import differentiable, sign, upstream_slot
-from bf16check.engine.verdict.precision import Policy
+from bf16check.engine.tensors.specs import TensorSpec
+from bf16check.engine.verdict.judge import judge
+from bf16check.engine.verdict.policy import Policy
 
 NUMPY = BACKENDS["numpy"]
 

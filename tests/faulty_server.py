@@ -12,7 +12,7 @@ import numpy as np
 
 from bf16check.cli.main import main
 from bf16check.engine.backends import BACKENDS
-from bf16check.engine.backends.base import Availability, DeviceLost, Execution
+from bf16check.engine.backends.base import Availability, DeviceLost, KernelRun
 from bf16check.engine.backends.numpy import NumpyBackend
 
 
@@ -52,7 +52,7 @@ class FaultyBackend(NumpyBackend):
             outputs = {slot: array.astype(np.float32) for slot, array in outputs.items()}
         if case.op == "sigmoid":
             outputs = {slot: array * np.float32(1 + next(_TURNS) * 2**-23) for slot, array in outputs.items()}
-        return Execution(outputs, 0, implementation=str(os.getpid()))
+        return KernelRun(outputs, 0, implementation=str(os.getpid()))
 
 
 class ScriptedBackend(FaultyBackend):
@@ -74,7 +74,7 @@ class ScriptedBackend(FaultyBackend):
             return execution
         outputs = {slot: np.array(array, order="C") for slot, array in execution.outputs.items()}
         next(iter(outputs.values())).reshape(-1).view(np.uint8)[:1] ^= 1
-        return Execution(outputs, 0)
+        return KernelRun(outputs, 0)
 
 
 if __name__ == "__main__":

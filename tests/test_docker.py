@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.fleet.brokers import MACHINE
 from tests.installs import ROOT, assert_converts_and_checks, copy_of_the_project, run
+from tests.runs.fleet.brokers import MACHINE
 from tests.servers import clean_environment, client_of, free_port, running_process, running_server, wait_for
 
 pytestmark = pytest.mark.extras

@@ -11,8 +11,8 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tests.fleet.brokers import running_fleet
 from tests.installs import ROOT, assert_converts_and_checks, copy_of_the_project, pip_install, run
+from tests.runs.fleet.brokers import running_fleet
 from tests.servers import clean_environment, client_of, running_server
 
 pytestmark = pytest.mark.extras

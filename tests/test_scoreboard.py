@@ -14,9 +14,9 @@ from benchmarks.scoreboard.kernels import execute
 from benchmarks.scoreboard.scores import has_right_cause, kinds_named, score
 from benchmarks.scoreboard.tolerances import exceeded
 from benchmarks.scoreboard.trials import ZOO, Trial, run_trials
-from bf16check.engine.catalog import select_checks
-from bf16check.engine.judge import judge
+from bf16check.engine.cases.catalog import select_checks
 from bf16check.engine.ops import OPS
+from bf16check.engine.verdict.judge import judge
 from bf16check.engine.verdict.report import FindingKind
 
 ONE_OF_EACH_KIND = {

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bf16check.engine.case import Case
-from bf16check.engine.formats import Array, numpy_dtype
-from bf16check.engine.formulas import formula_of
+from bf16check.engine.cases.case import Case
+from bf16check.engine.cases.reference import formula_of
+from bf16check.engine.floats.formats import Array, numpy_dtype
 
 TOLERANCES = {
     "atol=rtol=0.01": dict.fromkeys(("bfloat16", "float16", "float32", "float64"), (0.01, 0.01)),

@@ -8,10 +8,11 @@ from typing import Literal
 
 from threadpoolctl import threadpool_limits
 
-from bf16check.engine.case import Case, Direction
-from bf16check.engine.catalog import select_checks
-from bf16check.engine.judge import judge
+from bf16check.engine.cases.case import Case
+from bf16check.engine.cases.catalog import select_checks
 from bf16check.engine.ops import OPS
+from bf16check.engine.tensors.specs import Direction
+from bf16check.engine.verdict.judge import judge
 
 from .correct import CORRECT
 from .faulty import FAULTY

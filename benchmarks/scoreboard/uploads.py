@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bf16check.engine.case import Case, Direction, TensorSpec
-from bf16check.engine.catalog import fill
-from bf16check.engine.formats import numpy_dtype
+from bf16check.engine.cases.case import Case
+from bf16check.engine.cases.catalog import fill
+from bf16check.engine.cases.signatures import differentiable, sign
+from bf16check.engine.floats.formats import numpy_dtype
 from bf16check.engine.ops import OPS
-from bf16check.engine.signatures import differentiable, sign
+from bf16check.engine.tensors.specs import Direction, TensorSpec
 
 LONGEST_SUM = 16384
 

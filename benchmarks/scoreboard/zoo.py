@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from bf16check.engine.case import Case, Direction
-from bf16check.engine.verdict.precision import Policy
+from bf16check.engine.cases.case import Case
+from bf16check.engine.tensors.specs import Direction
+from bf16check.engine.verdict.policy import Policy
 from bf16check.engine.verdict.report import FindingKind
 
 from .kernels import Run

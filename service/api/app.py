@@ -7,11 +7,11 @@ from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 
 from ..engine.backends import find_backend
-from ..runs.dispatch import Dispatcher
-from ..runs.keeper import Keeper
-from ..runs.local import local_host
+from ..runs.jobs.local import local_host
+from ..runs.lifecycle import RunLifecycle
 from ..settings import Settings
 from ..version import __version__
+from ..workers.dispatch import Dispatcher
 from .access import AccessControl
 from .dashboard import install_dashboard
 from .observation import Observation
@@ -24,7 +24,7 @@ _ROUTERS = [each.router for each in (health, devices, convert, checks, ops, runs
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     state = app.state
-    async with local_host(state.settings) as local, state.keeper.serving(local):
+    async with local_host(state.settings) as local, state.lifecycle.serving(local):
         state.machine, state.pool = local.machine, local.pool
         state.dispatcher = Dispatcher(state.settings, local.machine, local.pool)
         yield
@@ -41,7 +41,7 @@ def create_app(settings: Settings) -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
-    app.state.settings, app.state.keeper = settings, Keeper(settings)
+    app.state.settings, app.state.lifecycle = settings, RunLifecycle(settings)
     for router in _ROUTERS:
         app.include_router(router)
     install_dashboard(app)

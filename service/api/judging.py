@@ -9,11 +9,11 @@ from fastapi import Request, Response
 from pydantic import Field
 
 from ..engine.options import RunOptions
-from ..engine.result import Result
 from ..engine.tensors.bundle import MEDIA_TYPES
-from ..engine.verdict.precision import Policy
-from ..runs.dispatch import Dispatcher
-from ..runs.metrics import RESULTS
+from ..engine.verdict.policy import Policy
+from ..engine.verdict.result import Result
+from ..workers.dispatch import Dispatcher
+from ..workers.metrics import RESULTS
 from .routing import answer, query_values, settings_of
 
 GATED: dict[int | str, dict[str, Any]] = {
@@ -25,7 +25,7 @@ BINARY_BUNDLES = {
 
 
 class JudgingQuery(Policy):
-    gate: bool = Field(False, description="Answer 409 unless the check passed, for `curl --fail-with-body`.")
+    gate: bool = Field(False, description="ResponseModel 409 unless the check passed, for `curl --fail-with-body`.")
 
 
 class RunQuery(JudgingQuery, RunOptions):

@@ -8,13 +8,13 @@ from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from ..engine.models import Answer
 from ..errors import Bf16CheckError, Busy, Unavailable, quote, unknown
+from ..models import ResponseModel
 
 MEDIA_TYPE = "application/problem+json"
 
 
-class Problem(Answer):
+class Problem(ResponseModel):
     type: str = "about:blank"
     title: str
     status: int

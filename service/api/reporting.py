@@ -8,7 +8,7 @@ from typing import Any, Literal
 from fastapi import Request, Response
 from pydantic import BaseModel, Field
 
-from ..engine.models import Question
+from ..models import RequestModel
 from ..runs.history import Which
 from ..runs.models import Run
 from ..runs.reports.junit import junit
@@ -18,7 +18,7 @@ from ..runs.runner import Runner
 MEDIA_TYPES = {"json": "application/json", "junit": "application/xml", "markdown": "text/markdown"}
 
 
-class ReportQuery(Question):
+class ReportQuery(RequestModel):
     wait: bool = Field(False, description="Answer when the run has finished.")
     gate: bool = Field(False, description="Wait, and answer 409 unless it passed, for `curl --fail-with-body`.")
     output: Literal["json", "junit", "markdown"] = "json"
@@ -36,7 +36,7 @@ def reported(model: type[BaseModel], outputs: Sequence[str], meanings: dict[int,
 
 
 async def runner_of(request: Request) -> Runner:
-    runner: Runner = await request.app.state.keeper.runner()
+    runner: Runner = await request.app.state.lifecycle.runner()
     return runner
 
 

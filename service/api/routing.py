@@ -11,12 +11,12 @@ from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
-from ..engine.models import Question
 from ..errors import InvalidInput, TooLarge, quote, unknown
+from ..models import RequestModel
 from ..settings import Settings
 from .problems import PROBLEM_RESPONSES
 
-Query = TypeVar("Query", bound=Question)
+Query = TypeVar("Query", bound=RequestModel)
 
 
 class _StrictRoute(APIRoute):
@@ -61,7 +61,7 @@ def read_query(request: Request, model: type[Query]) -> Query:
     return parse_query(query_values(request), model)
 
 
-def describe(query: type[Question], body: dict[str, Any] | None = None) -> dict[str, Any]:
+def describe(query: type[RequestModel], body: dict[str, Any] | None = None) -> dict[str, Any]:
     """The `openapi_extra` of a route. `body` maps media types to OpenAPI media type objects."""
     schema = inline_schema(query)
     parameters = [

@@ -22,6 +22,6 @@ class Server(uvicorn.Server):
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         # At once: a signal to the whole group also ends the workers, which is no error of the checks that they ran.
-        if runner := self._app.state.keeper.started:
+        if runner := self._app.state.lifecycle.started:
             asyncio.get_running_loop().call_soon_threadsafe(runner.pause)
         super().handle_exit(sig, frame)

@@ -17,7 +17,7 @@ def checks(
 ) -> None:
     """List the named checks."""
     from ..client import Client
-    from ..engine.catalog import CheckList
+    from ..engine.cases.catalog import CheckList
 
     with Client(url) as client:
         found = client.checks(op, suite=suite, dtype=dtype, direction=direction, select=select)

@@ -9,7 +9,7 @@ from .exits import Exit
 from .options import AsJson, Markdown, RetrySeconds, Url
 
 if TYPE_CHECKING:
-    from ..runs.comparison import RunComparison
+    from ..runs.analysis.comparison import RunComparison
     from ..runs.models import Run
     from .runs.there import There
 
@@ -40,7 +40,7 @@ def compare(
 
 
 def _compared(run: str, baseline: str, server: "There | None") -> "RunComparison":
-    from ..runs import comparison
+    from ..runs.analysis import comparison
     from ..runs.outcomes import Outcome
     from .runs.here import kept
 

@@ -13,11 +13,11 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from ..connection import Connection
-from ..engine.conversion.options import TEXT_FORMATS, WARNINGS_HEADER, Options, OutputFormat
-from ..engine.conversion.run import Conversion
-from ..engine.conversion.source import open_file, read_typed, sniffed_format
-from ..engine.tensors.signatures import HEAD_BYTES
+from ..client.connection import Connection
+from ..conversion.convert import Conversion
+from ..conversion.inputs import open_file, read_typed, sniffed_format
+from ..conversion.options import TEXT_FORMATS, WARNINGS_HEADER, Options, OutputFormat
+from ..engine.tensors.file_types import HEAD_BYTES
 from ..engine.tensors.text.headings import NUMBER
 from ..errors import Bf16CheckError, InvalidInput, quote
 from ..settings import MIB, load_settings

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from pydantic import TypeAdapter, ValidationError
 
-from ..engine.conversion.answers import ConvertedArray, Reports
-from ..engine.conversion.report import Report
+from ..conversion.report import LossReport
+from ..conversion.responses import ConvertedArray, Reports
 from ..errors import Bf16CheckError
 
 _COLUMNS = ("Tensor", "Elements", "Inexact", "Overflowed", "Underflowed", "NaN", "Max abs error", "Max rel error")
@@ -39,7 +39,7 @@ def _print_reports(reports: Reports) -> None:
         print(f"\nNot converted: {', '.join(map(_printable, reports.passed_through))}")
 
 
-def _row(name: str, report: Report) -> Sequence[str]:
+def _row(name: str, report: LossReport) -> Sequence[str]:
     counts = (report.elements, report.inexact, report.overflowed, report.underflowed, report.nan)
     return _printable(name), *map(str, counts), f"{report.max_abs_error:.3g}", f"{report.max_rel_error:.3g}"
 

@@ -3,10 +3,10 @@ from contextlib import closing
 from rich.console import Console
 from rich.table import Table
 
-from ..connection import Connection
+from ..client.connection import Connection
 from ..engine.devices.models import Cpu, Cuda, Cudnn, Gpu, Inventory
-from ..runs.machine import Machine
 from ..settings import GIB, load_settings
+from ..workers.machine import Machine
 from .options import AsJson, Url
 
 

@@ -13,8 +13,8 @@ from .exits import Exit
 from .options import AsJson, Require, Rounding, Subnormals, Url
 
 if TYPE_CHECKING:
-    from ..engine.result import Result
-    from ..engine.verdict.precision import Policy
+    from ..engine.verdict.policy import Policy
+    from ..engine.verdict.result import Result
 
 
 def verify(
@@ -39,8 +39,8 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Judge a kernel's outputs."""
-    from ..engine.description import describe
-    from ..engine.verdict.precision import Policy
+    from ..engine.verdict.description import describe
+    from ..engine.verdict.policy import Policy
 
     policy = Policy.parse({"require": require, "subnormals": subnormals, "rounding": rounding}, "option")
     is_check, attrs = "." in name, _split_attrs(attr or [])
@@ -71,9 +71,9 @@ def _split_attrs(stated: list[str]) -> dict[str, str]:
 
 
 def _ask_server(url: str, collection: str, name: str, bundle: Path, query: dict[str, Any]) -> "Result":
+    from ..client.connection import Connection
     from ..client.sources import route
-    from ..connection import Connection
-    from ..engine.result import Result
+    from ..engine.verdict.result import Result
 
     with closing(Connection(url)) as connection, bundle.open("rb") as file:
         return connection.ask(Result, "POST", route(collection, name, "verify"), query, file)
@@ -82,19 +82,19 @@ def _ask_server(url: str, collection: str, name: str, bundle: Path, query: dict[
 def _judge_here(
     name: str, path: Path, seed: int, attrs: dict[str, str], dtype: str | None, policy: "Policy"
 ) -> "Result":
-    from ..engine.formats import canonical_name
+    from ..engine.custom.reading import attribute_from_text
+    from ..engine.custom.uploads import Bundle
+    from ..engine.floats.formats import canonical_name
     from ..engine.ops import find_op
-    from ..engine.own.reading import attribute_from_text
-    from ..engine.own.uploads import Bundle
-    from ..runs import jobs
-    from ..runs.dispatch import limits_of
     from ..settings import load_settings
+    from ..workers import tasks
+    from ..workers.dispatch import limits_of
 
     bundle = Bundle(path, limits_of(load_settings()))
     if "." in name:
-        return jobs.verify_check(name, bundle, seed, policy)
+        return tasks.verify_check(name, bundle, seed, policy)
     values = {key: attribute_from_text(find_op(name), key, text) for key, text in attrs.items()}
-    return jobs.verify_case(name, bundle, dtype and str(canonical_name(dtype)), policy, values)
+    return tasks.verify_case(name, bundle, dtype and str(canonical_name(dtype)), policy, values)
 
 
 def _print_outputs(result: "Result") -> None:

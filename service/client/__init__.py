@@ -6,11 +6,11 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from ..engine.catalog import CheckInfo, CheckQuery
-from ..engine.formats import Array
+from ..engine.cases.catalog import CheckInfo, CheckQuery
+from ..engine.floats.formats import Array
 from ..engine.options import RunOptions
-from ..engine.result import Result
-from ..engine.verdict.precision import Policy
+from ..engine.verdict.policy import Policy
+from ..engine.verdict.result import Result
 from ..errors import InvalidInput, quote
 from .arrays import arrays_by_slot
 from .calling import Caller

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.backends.torch.tensors import to_array
-from ..engine.formats import Array
+from ..engine.floats.formats import Array
 from ..engine.tensors.lazy import native
 from ..errors import InvalidInput
 

@@ -10,11 +10,11 @@ from itertools import takewhile
 from typing import Any
 
 from ..engine.backends.base import Unsupported
-from ..engine.case import GRAD, list_slot
-from ..engine.catalog import CheckInfo
-from ..engine.formats import FORMATS, Array
+from ..engine.cases.catalog import CheckInfo
+from ..engine.cases.signatures import upstream_slot
+from ..engine.floats.formats import FORMATS, Array
 from ..engine.ops import find_op
-from ..engine.signatures import upstream_slot
+from ..engine.tensors.specs import GRAD, list_slot
 from ..errors import InvalidInput
 from .arrays import arrays_by_slot
 

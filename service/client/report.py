@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from ..engine.description import describe
-from ..engine.result import Result
-from ..engine.verdict.precision import GRADES
+from ..engine.verdict.description import describe
+from ..engine.verdict.policy import GRADES
+from ..engine.verdict.result import Result
 from ..errors import Bf16CheckError
 
 _FULLY_SHOWN = 3

@@ -8,18 +8,18 @@ from urllib.parse import quote
 
 import numpy as np
 
-from ..connection import Connection
-from ..engine.catalog import CheckInfo, CheckList, CheckQuery, find_check
-from ..engine.formats import Array
+from ..engine.cases.catalog import CheckInfo, CheckList, CheckQuery, find_check
+from ..engine.custom.uploads import Upload, sort_slots, verify_case, verify_check
+from ..engine.floats.formats import Array
 from ..engine.ops import find_op
 from ..engine.options import RunOptions
-from ..engine.own.uploads import Upload, sort_slots, verify_case, verify_check
-from ..engine.result import Result
 from ..engine.tensors.bundle import read_bundle, write_bundle
-from ..engine.verdict.precision import Policy
-from ..runs.dispatch import limits_of
-from ..runs.jobs import run_named
+from ..engine.verdict.policy import Policy
+from ..engine.verdict.result import Result
 from ..settings import load_settings
+from ..workers.dispatch import limits_of
+from ..workers.tasks import run_named
+from .connection import Connection
 
 
 class Source(Protocol):

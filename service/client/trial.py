@@ -8,11 +8,11 @@ import numpy as np
 
 from ..engine.backends.base import Unsupported
 from ..engine.backends.torch.tensors import to_tensor
-from ..engine.catalog import CheckInfo
-from ..engine.formats import Array
-from ..engine.judge import worst_of
+from ..engine.cases.catalog import CheckInfo
+from ..engine.floats.formats import Array
 from ..engine.options import RunOptions
-from ..engine.result import Result, Status
+from ..engine.verdict.judge import worst_of
+from ..engine.verdict.result import Result, Status
 from ..errors import InvalidInput
 from .calling import Caller
 from .sources import Source

@@ -5,14 +5,14 @@ from functools import cache
 from typing import Any
 
 from ..errors import InvalidInput
-from .backends.base import Availability, Backend, Execution, Unsupported
-from .case import Case
-from .catalog import Check
-from .digests import digest_all
-from .formats import Array
-from .judge import judge, require_outputs, worst_of
-from .result import Result
-from .verdict.precision import Policy
+from .backends.base import Availability, Backend, KernelRun, Unsupported
+from .cases.case import Case
+from .cases.catalog import Check
+from .floats.formats import Array
+from .tensors.digests import digest_all
+from .verdict.judge import judge, require_outputs, worst_of
+from .verdict.policy import Policy
+from .verdict.result import Result
 
 DEFAULT_POLICY = Policy()
 
@@ -56,7 +56,7 @@ def run_case(
     return worst_of(results), execution.outputs if results[-1].outputs else {}
 
 
-def _judged(case: Case, execution: Execution, policy: Policy, **labels: Any) -> Result:
+def _judged(case: Case, execution: KernelRun, policy: Policy, **labels: Any) -> Result:
     labels |= {"kernel_seconds": execution.seconds, "implementation": execution.implementation}
     try:
         require_outputs(case, execution.outputs)

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from .devices.ids import canonical_device_id
-from .verdict.precision import Policy
+from .verdict.policy import Policy
 
 Seed = Annotated[int, Field(ge=0, lt=2**63, description="The same name and seed give the same inputs.")]
 

@@ -1,1 +1,1 @@
-"""Where and when checks execute."""
+"""A run's life: its request, plan, execution, verdict, history and reports."""

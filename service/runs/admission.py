@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 
 from ..engine.backends import find_backend
-from ..engine.case import Direction
-from ..engine.catalog import all_checks, select_checks
-from ..engine.cost import Limits
-from ..engine.globs import matches
-from ..engine.recipes import Suite
+from ..engine.cases.catalog import all_checks, select_checks
+from ..engine.cases.cost import Limits
+from ..engine.ops.recipes.recipe import Suite
+from ..engine.tensors.specs import Direction
 from ..errors import InvalidInput, quote, unknown
+from ..globs import matches
 from ..settings import Settings
-from .dispatch import limits_of
+from ..workers.dispatch import limits_of
 from .request import AcceptedRequest, RunRequest
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from .analysis.twins import compare_twins, left_out
 from .models import Run, RunStatus
 from .outcomes import Outcome
 from .plan import Plan, Target
 from .request import AcceptedRequest
-from .twins import compare_twins, left_out
 
 _NAMES_SHOWN = 3
 

@@ -8,16 +8,16 @@ from typing import Literal
 
 from ..errors import Bf16CheckError
 from ..settings import Settings
+from ..workers.metrics import RESULTS
 from .admission import require_within_limit, selected_checks
 from .conclusion import conclude
 from .faults import in_words
 from .history import History
 from .hosts import HostLost
-from .metrics import RESULTS
+from .jobs.router import JobRouter
 from .models import HostEnvironment, Progress, Run
 from .outcomes import Outcome, Record, count
 from .plan import Plan, make_plan
-from .sites import Sites
 
 _log = logging.getLogger(__name__)
 
@@ -35,13 +35,13 @@ class Execution:
     The exception is an ending that the disk does not take. It is an `error`, shown from here until it is stored.
     """
 
-    def __init__(self, run: Run, plan: Plan | None, settings: Settings, history: History, sites: Sites) -> None:
+    def __init__(self, run: Run, plan: Plan | None, settings: Settings, history: History, router: JobRouter) -> None:
         self.run = self._draft = run
         self.settled = asyncio.Event()
         """Set once the run has ended, or has been paused."""
         self.is_ending_unstored = False
         self._plan, self._is_plan_stored = plan, True
-        self._settings, self._history, self._sites = settings, history, sites
+        self._settings, self._history, self._router = settings, history, router
         self._outcomes: list[Outcome] = []
         self._arrivals: list[Record] = []
         self._indexes: set[int] = set()
@@ -100,8 +100,8 @@ class Execution:
 
     async def _planned(self) -> Plan:
         request = self.run.request
-        found = await self._sites.hosts(request.backends)
-        plan, environment = make_plan(request, selected_checks(request), found, self._sites.fleet is not None)
+        found = await self._router.hosts(request.backends)
+        plan, environment = make_plan(request, selected_checks(request), found, self._router.fleet is not None)
         require_within_limit(plan.total, self._settings)
         self._revise(environment=environment, progress=Progress(total=plan.total))
         return plan
@@ -118,7 +118,7 @@ class Execution:
         job = plan.job(self.run.id, host.name, self.run.request).without(self._indexes)
         try:
             if job.assignments:
-                await self._sites.execute(job, host, self._deliver)
+                await self._router.execute(job, host, self._deliver)
         except HostLost as loss:
             self._problems.append(str(loss))
             return False

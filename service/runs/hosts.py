@@ -6,8 +6,8 @@ from typing import Literal
 from pydantic import Field
 
 from ..engine.devices.models import BackendState, Cpu, Cuda, Cudnn, Gpu, LiveFigures
-from ..engine.models import Answer
 from ..errors import Bf16CheckError
+from ..models import ResponseModel
 from .models import HostEnvironment
 
 _NO_FIGURES = dict(LiveFigures())
@@ -17,7 +17,7 @@ class HostLost(Bf16CheckError):
     """A host cannot finish its share of a run. The message names it."""
 
 
-class Host(Answer):
+class Host(ResponseModel):
     name: str
     online: bool = Field(description="It can take work now.")
     reason: str | None = Field(None, description="Why it is not online.")
@@ -44,6 +44,6 @@ class Host(Answer):
             raise HostLost(f"The host {self.name} has changed since the run began: {', '.join(changed)}.")
 
 
-class HostList(Answer):
+class HostList(ResponseModel):
     hosts: list[Host]
     reason: str | None = Field(None, description="Why the list may be stale: the broker does not answer.")

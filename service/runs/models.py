@@ -7,9 +7,9 @@ from typing import Literal
 from pydantic import Field
 
 from ..engine.devices.models import Cpu, Cuda, Cudnn, Gpu
-from ..engine.models import Answer
-from ..engine.result import Result
-from ..engine.verdict.precision import Grade
+from ..engine.verdict.policy import Grade
+from ..engine.verdict.result import Result
+from ..models import ResponseModel
 from .request import AcceptedRequest
 
 RunStatus = Literal["queued", "running", "passed", "failed", "error", "cancelled"]
@@ -24,7 +24,7 @@ class RunResult(Result):
     seconds: float = Field(description="To make the inputs, run the kernel and judge it.")
 
 
-class Counts(Answer):
+class Counts(ResponseModel):
     """Each result is counted once, but `unexpected_passes` are among `passed` too."""
 
     passed: int = 0
@@ -36,12 +36,12 @@ class Counts(Answer):
     unexpected_passes: int = Field(0, description="Passed, though `known_failures` lists them.")
 
 
-class Progress(Answer):
+class Progress(ResponseModel):
     done: int = 0
     total: int | None = Field(None, description="Null until the run has found its devices.")
 
 
-class HostEnvironment(Answer):
+class HostEnvironment(ResponseModel):
     """What can change a host's results."""
 
     name: str
@@ -54,11 +54,11 @@ class HostEnvironment(Answer):
     libraries: dict[str, str | None] = Field(description="The version behind each of the run's backends.")
 
 
-class Environment(Answer):
+class Environment(ResponseModel):
     hosts: list[HostEnvironment] = Field([])
 
 
-class Place(Answer):
+class Place(ResponseModel):
     host: str
     device: str
 
@@ -76,14 +76,14 @@ class OddDevice(Place):
         return self.differs + self.unrepeatable
 
 
-class Disagreement(Answer):
+class Disagreement(ResponseModel):
     """Checks on which the devices differ and no one device can be blamed."""
 
     checks: list[str]
     message: str
 
 
-class Twins(Answer):
+class Twins(ResponseModel):
     """Devices of one model and the same libraries, which owe the same bits."""
 
     backend: str
@@ -94,7 +94,7 @@ class Twins(Answer):
     disagreement: Disagreement | None
 
 
-class RunSummary(Answer):
+class RunSummary(ResponseModel):
     id: str
     status: RunStatus
     reason: str | None = Field(None, description="Why it did not pass.")
@@ -121,17 +121,17 @@ class Run(RunSummary):
         return self.model_copy(update={"results": [RunResult.model_validate_json(each) for each in stored]})
 
 
-class RunList(Answer):
+class RunList(ResponseModel):
     runs: list[RunSummary]
     next: str | None = Field(description="The `cursor` of the next page.")
 
 
-class ResultList(Answer):
+class ResultList(ResponseModel):
     results: list[RunResult]
     next: str | None = Field(description="The `cursor` of the next page.")
 
 
-class Cell(Answer):
+class Cell(ResponseModel):
     op: str
     host: str
     backend: str
@@ -140,5 +140,5 @@ class Cell(Answer):
     counts: Counts
 
 
-class Matrix(Answer):
+class Matrix(ResponseModel):
     cells: list[Cell]

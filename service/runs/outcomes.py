@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import NamedTuple, Self
 
-from ..engine.result import Status
-from ..engine.verdict.precision import GRADES, Grade
+from ..engine.verdict.policy import GRADES, Grade
+from ..engine.verdict.result import Status
 from .models import Cell, Counts, Matrix, RunResult
 
 

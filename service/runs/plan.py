@@ -3,19 +3,19 @@
 from collections.abc import Container, Sequence
 
 from ..engine.devices.models import Gpu
-from ..engine.globs import matches
-from ..engine.models import Answer
 from ..errors import quote
+from ..globs import matches
+from ..models import ResponseModel
+from .analysis.twins import Placed, twin_groups
 from .hosts import Host, HostList
 from .models import Environment
 from .request import AcceptedRequest
-from .twins import Placed, twin_groups
 
 TWIN_REPEATS = 3
 """Twins can only be compared on checks that they are seen to repeat."""
 
 
-class Target(Answer):
+class Target(ResponseModel):
     host: str
     backend: str
     device: str | None
@@ -30,13 +30,13 @@ class Target(Answer):
         return self.host, self.backend, self.device
 
 
-class Assignment(Answer):
+class Assignment(ResponseModel):
     target: Target
     checks: dict[int, str]
     """By the index of their result."""
 
 
-class Job(Answer):
+class Job(ResponseModel):
     """What one host still has to do for a run."""
 
     run: str
@@ -57,7 +57,7 @@ class Job(Answer):
         return self.model_copy(update={"assignments": [each for each in left if each.checks]})
 
 
-class Plan(Answer):
+class Plan(ResponseModel):
     checks: list[str]
     targets: list[Target]
     owing_hosts: list[str]

@@ -4,12 +4,12 @@ from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints
 
-from ..engine.case import Direction
-from ..engine.formats import CaseDtype
-from ..engine.globs import matches
+from ..engine.floats.formats import CaseDtype
+from ..engine.ops.recipes.recipe import Suite
 from ..engine.options import DeviceId, Repeat, Seed
-from ..engine.recipes import Suite
-from ..engine.verdict.precision import Policy
+from ..engine.tensors.specs import Direction
+from ..engine.verdict.policy import Policy
+from ..globs import matches
 from ..settings import split_commas
 
 T = TypeVar("T")

@@ -13,10 +13,10 @@ from ..settings import Settings
 from .admission import admit
 from .execution import Execution
 from .history import History
+from .jobs.router import JobRouter
 from .models import Run, RunStatus, RunSummary
 from .plan import Plan
 from .request import RunRequest
-from .sites import Sites
 
 T = TypeVar("T")
 Summary = TypeVar("Summary", bound=RunSummary)
@@ -29,8 +29,8 @@ _RETENTION_SECONDS = 3600
 
 
 class Runner:
-    def __init__(self, settings: Settings, history: History, sites: Sites) -> None:
-        self.history, self.sites, self._settings = history, sites, settings
+    def __init__(self, settings: Settings, history: History, router: JobRouter) -> None:
+        self.history, self.router, self._settings = history, router, settings
         self._executions: dict[str, Execution] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._accepting = asyncio.Lock()
@@ -62,7 +62,7 @@ class Runner:
         return run
 
     def enqueue(self, run: Run, plan: Plan | None) -> None:
-        self._executions[run.id] = Execution(run, plan, self._settings, self.history, self.sites)
+        self._executions[run.id] = Execution(run, plan, self._settings, self.history, self.router)
         if self._is_paused:
             self._interrupt_all()
         self._start_next()

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
 from bf16check.engine.devices.models import BackendState, Cpu, Cuda, Cudnn, Gpu, Inventory
-from bf16check.runs.comparison import Change, EnvironmentChange, RunComparison, Side
+from bf16check.runs.analysis.comparison import Change, EnvironmentChange, RunComparison, Side
 from bf16check.runs.hosts import Host, HostList
 from bf16check.runs.models import (
     Cell,

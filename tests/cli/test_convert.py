@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from bf16check.cli.main import main
-from tests.engine.conversion.files import checkpoint, converted, loaded, npy, npz
+from tests.conversion.files import checkpoint, converted, loaded, npy, npz
 from tests.servers import clean_environment
 
 MODEL = checkpoint({"format": "pt"}, **{"w": np.float32([0.1, 1e-45]), "red\x1b[31m": np.ones(1), "ids": np.arange(2)})

@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 from junitparser import JUnitXml
 
-from tests.runs.asking import hold, holding_worker, look, release
+from tests.runs.requests import hold, holding_worker, look, release
 from tests.servers import FAULTY, clean_environment, client_of, free_port, running_server
 
 COMMAND = (sys.executable, "-m", "bf16check")

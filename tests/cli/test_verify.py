@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from bf16check.engine.catalog import find_check
+from bf16check.engine.cases.catalog import find_check
 from bf16check.engine.tensors.bundle import write_bundle
 from tests.cases import NUMPY
 from tests.servers import clean_environment, free_port

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from bf16check.engine.backends.onednn.api import library_path, load_api
-from bf16check.engine.catalog import select_checks
+from bf16check.engine.cases.catalog import select_checks
 from bf16check.engine.devices.cpu import probe_cpu
 
 PAGE = (Path(__file__).parents[2] / "docs" / "libraries.md").read_text()
@@ -26,7 +26,7 @@ AS_AVX2 = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"} if HAS_A
 RUN_STANDARD = """
 import json, sys
 from bf16check.engine.backends import BACKENDS
-from bf16check.engine.catalog import select_checks
+from bf16check.engine.cases.catalog import select_checks
 from bf16check.engine.check import run_check
 def run(check):
     try:

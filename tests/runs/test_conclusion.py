@@ -5,7 +5,7 @@ import pytest
 from bf16check.engine.devices.models import BackendState
 from bf16check.runs.conclusion import conclude
 from bf16check.runs.hosts import Host, HostList
-from bf16check.runs.pieces import Piece, Setup
+from bf16check.runs.jobs.tasks import CheckTask, TaskContext
 from bf16check.runs.plan import Target, make_plan
 from bf16check.runs.request import AcceptedRequest
 from tests.runs.samples import a_run, gpu_host, outcome
@@ -72,5 +72,5 @@ def test_twins_repeat_their_kernels_and_a_lone_card_need_not():
 
 def test_no_result_is_filed_under_a_card_that_did_not_compute_it():
     target = Target(host="a", backend="numpy", device="cpu", repeat=1, uuid="GPU-that-is-not-there")
-    record = Piece(Setup(AcceptedRequest(), target, False), 0, "relu.basic").run()
+    record = CheckTask(TaskContext(AcceptedRequest(), target, False), 0, "relu.basic").run()
     assert (record.outcome.status, "belongs to another card" in record.json) == ("error", True)

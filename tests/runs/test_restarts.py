@@ -15,7 +15,7 @@ import pytest
 
 from bf16check.runs.history import History
 from bf16check.runs.runner import RUNS_AT_ONCE
-from tests.runs.asking import HELD, assert_whole, finish, hold, holding_worker, look, release, start, under_way
+from tests.runs.requests import HELD, assert_whole, finish, hold, holding_worker, look, release, start, under_way
 from tests.runs.samples import a_run
 from tests.servers import FAULTY, SERVE, children, clean_environment, client_of, is_gone, running_server, wait_for
 

@@ -3,7 +3,7 @@
 import numpy as np
 from ml_dtypes import bfloat16
 
-from bf16check.engine.verdict.precision import Policy
+from bf16check.engine.verdict.policy import Policy
 
 from ..kernels import kernel, roundings
 from ..kernels.changes import loading, storing, when

@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from bf16check.engine.backends.numpy import widened
-from bf16check.engine.case import GRAD, Case
-from bf16check.engine.formats import Array, numpy_dtype
+from bf16check.engine.cases.case import Case
+from bf16check.engine.floats.formats import Array, numpy_dtype
+from bf16check.engine.tensors.specs import GRAD
 
 from . import curves, pointwise, products, rows, windows
 from .arithmetic import Arithmetic

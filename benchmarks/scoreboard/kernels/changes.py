@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bf16check.engine.formats import FORMATS, numpy_dtype
+from bf16check.engine.cases.signatures import forward_shapes
+from bf16check.engine.floats.formats import FORMATS, numpy_dtype
 from bf16check.engine.ops import OPS
-from bf16check.engine.signatures import forward_shapes
 from bf16check.errors import InvalidInput
 
 from . import PLAIN, Run

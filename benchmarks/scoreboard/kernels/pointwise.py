@@ -3,9 +3,9 @@
 import numpy as np
 
 from bf16check.engine.backends.numpy import KERNELS
-from bf16check.engine.case import list_slot
-from bf16check.engine.geometry.axes import align
-from bf16check.engine.geometry.sparse_rows import locate
+from bf16check.engine.ops.geometry.axes import align
+from bf16check.engine.ops.geometry.sparse_rows import locate
+from bf16check.engine.tensors.specs import list_slot
 
 
 def binary(value, gradients=None):

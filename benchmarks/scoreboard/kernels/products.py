@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bf16check.engine.geometry.axes import as_matrix
-from bf16check.engine.geometry.products import plan_matmul
+from bf16check.engine.ops.geometry.axes import as_matrix
+from bf16check.engine.ops.geometry.products import plan_matmul
 
 from .curves import fuse
 

@@ -3,8 +3,8 @@
 import ml_dtypes
 import numpy as np
 
-from bf16check.engine.formats import FORMATS
-from bf16check.engine.rounding import round_toward_zero
+from bf16check.engine.floats.formats import FORMATS
+from bf16check.engine.floats.rounding import round_toward_zero
 
 
 def keep(values, dtype):

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from bf16check.engine.geometry.axes import as_matrix, reduced_axes
+from bf16check.engine.ops.geometry.axes import as_matrix, reduced_axes
 
 
 def reduction(value, slope=None):

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from bf16check.engine.geometry.convolution import TransposedAttributes, plan_convolution
-from bf16check.engine.geometry.pooling import plan_pooling
+from bf16check.engine.ops.geometry.convolution import TransposedAttributes, plan_convolution
+from bf16check.engine.ops.geometry.pooling import plan_pooling
 
 from .curves import fuse
 

@@ -5,15 +5,15 @@ from typing import Annotated
 from fastapi import Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from ...engine.catalog import CheckInfo, CheckList, CheckQuery, find_check
-from ...engine.models import Question
+from ...engine.cases.catalog import CheckInfo, CheckList, CheckQuery, find_check
+from ...engine.custom.uploads import Bundle
 from ...engine.options import Seed
-from ...engine.own.uploads import Bundle
-from ...engine.result import Result
 from ...engine.tensors.bundle import MEDIA_TYPES, BundleFormat
 from ...engine.tensors.json import TENSOR_SCHEMA
+from ...engine.verdict.result import Result
 from ...errors import InvalidInput
-from ...runs import jobs
+from ...models import RequestModel
+from ...workers import tasks
 from ..judging import BINARY_BUNDLES, GATED, JudgingQuery, RunQuery, answer_result, dispatcher_of
 from ..routing import answer, describe, new_router, read_body, read_query
 from ..spool import spooled_body
@@ -24,7 +24,7 @@ Name = Annotated[str, Path(examples=["cast.from_bool", "softmax.basic"])]
 _JSON_BUNDLE = {"schema": {"type": "object", "additionalProperties": TENSOR_SCHEMA}}
 
 
-class InputsQuery(Question):
+class InputsQuery(RequestModel):
     seed: Seed = 0
     output: BundleFormat = "safetensors"
 
@@ -65,7 +65,7 @@ async def check_inputs(name: Name, request: Request) -> Response:
     """A check's inputs as a bundle, for a kernel of the caller's own."""
     check, query = await run_in_threadpool(find_check, name), read_query(request, InputsQuery)
     dispatcher_of(request).limits.admit(check.signature)
-    bundle = await request.app.state.pool.call(jobs.make_inputs, check.name, query.seed, query.output)
+    bundle = await request.app.state.pool.call(tasks.make_inputs, check.name, query.seed, query.output)
     disposition = f'attachment; filename="{check.name}.{query.output}"'
     return Response(bundle, media_type=MEDIA_TYPES[query.output], headers={"Content-Disposition": disposition})
 

@@ -8,23 +8,23 @@ from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
-from ...engine.conversion.answers import ConvertedArray, ConvertedCheckpoint, Reports
-from ...engine.conversion.arrival import ArrivingFile, OnArrival
-from ...engine.conversion.options import TEXT_FORMATS, WARNINGS_HEADER, Format, Options, OutputFormat
-from ...engine.conversion.run import Conversion, convert_file, convert_vector
-from ...engine.conversion.source import (
-    Source,
+from ...conversion.convert import Conversion, convert_file, convert_vector
+from ...conversion.inputs import (
+    ConversionInput,
     read_characters,
     read_typed,
     require_within,
     size_setting,
     sniffed_format,
 )
+from ...conversion.options import TEXT_FORMATS, WARNINGS_HEADER, Format, Options, OutputFormat
+from ...conversion.responses import ConvertedArray, ConvertedCheckpoint, Reports
+from ...conversion.streaming import StreamingConversion, UploadStream
 from ...engine.tensors.bundle import MEDIA_TYPES
 from ...engine.tensors.disk import require_room, reserve
+from ...engine.tensors.file_types import HEAD_BYTES
 from ...engine.tensors.json import TENSOR_SCHEMA
 from ...engine.tensors.safetensors import header_length
-from ...engine.tensors.signatures import HEAD_BYTES
 from ...engine.tensors.text import read_plain_list
 from ...errors import InvalidInput
 from ..routing import describe, new_router, read_body, read_query, settings_of, stream_body
@@ -131,7 +131,7 @@ async def convert_body(request: Request) -> Response:
         return _answer_from_memory(request, source, options)
     if format in ("raw", "npy", "safetensors") and length and not has_long_header:
         head, request = await peek(request, _THREAD_BYTES + HEAD_BYTES)
-        if response := await _answer_on_arrival(request, ArrivingFile(head, length), options):
+        if response := await _answer_on_arrival(request, UploadStream(head, length), options):
             return response
     has_text = is_text or has_long_header or options.output in TEXT_FORMATS
     return await _answer_after_spooling(request, options, is_form, has_text)
@@ -146,11 +146,11 @@ async def _answer_after_spooling(request: Request, options: Options, is_form: bo
         return FileAnswer(result, _MEDIA_TYPES[output], _headers(warnings), resources.pop_all())
 
 
-async def _answer_on_arrival(request: Request, body: ArrivingFile, options: Options) -> Response | None:
+async def _answer_on_arrival(request: Request, body: UploadStream, options: Options) -> Response | None:
     """Converts while the body arrives, and stores only the result. None, with nothing read, where that cannot be."""
     async with AsyncExitStack() as resources:
         folder = await resources.enter_async_context(spool_folder(request))
-        pending = await run_in_threadpool(OnArrival.start, body, options, settings_of(request), folder)
+        pending = await run_in_threadpool(StreamingConversion.start, body, options, settings_of(request), folder)
         if pending is None:
             return None
         require_room(folder, pending.size)
@@ -164,7 +164,7 @@ async def _answer_on_arrival(request: Request, body: ArrivingFile, options: Opti
         return FileAnswer(folder / "answer", _MEDIA_TYPES[pending.conversion.output], headers, resources.pop_all())
 
 
-def _answer_from_memory(request: Request, source: Source, options: Options) -> Response:
+def _answer_from_memory(request: Request, source: ConversionInput, options: Options) -> Response:
     conversion, body = Conversion(source, options, settings_of(request)), io.BytesIO()
     conversion.write(body)
     return Response(body.getvalue(), 200, _headers(conversion.warnings), _MEDIA_TYPES[conversion.output])

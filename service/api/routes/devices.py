@@ -5,8 +5,8 @@ from fastapi import Path, Request, Response
 from ...engine.devices import canonical_device_id
 from ...engine.devices.models import BackendList, Cpu, Cudnn, Gpu, Inventory
 from ...errors import NotFound, unknown
-from ...runs.futures import settled
-from ...runs.machine import Machine
+from ...workers.futures import settled
+from ...workers.machine import Machine
 from ..routing import answer, new_router
 
 router = new_router("devices")

@@ -2,14 +2,14 @@ from typing import Literal
 
 from fastapi import Response
 
-from ...engine.models import Answer
+from ...models import ResponseModel
 from ...version import __version__
 from ..routing import answer, new_router
 
 router = new_router("devices")
 
 
-class Health(Answer):
+class Health(ResponseModel):
     status: Literal["ok"]
     version: str
 

@@ -6,11 +6,11 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from ...engine.devices.models import Gpu, Inventory
-from ...runs.futures import settled
 from ...runs.hosts import Host
-from ...runs.metrics import RESULTS
 from ...runs.models import UNFINISHED
 from ...runs.runner import Runner
+from ...workers.futures import settled
+from ...workers.metrics import RESULTS
 from ..observation import REQUEST_SECONDS, REQUESTS
 from ..routing import new_router
 
@@ -39,7 +39,7 @@ class _Scrape:
         for status in UNFINISHED:
             runs.add_metric([status], self.runner.unfinished[status] if self.runner else 0)
         yield runs
-        fleet = self.runner and self.runner.sites.fleet
+        fleet = self.runner and self.runner.router.fleet
         workers = fleet.roster.listing().hosts if fleet else []
         online = GaugeMetricFamily("bf16check_worker_online", "1 if a worker can take work.", labels=["host"])
         for worker in workers:
@@ -65,5 +65,5 @@ async def metrics(request: Request) -> Response:
     """Requests, the queues, results and GPU figures, in Prometheus's text format."""
     state = request.app.state
     inventory = (await settled(state.machine.snapshot())).inventory
-    scrape = _Scrape(inventory, state.pool.waiting_requests, state.keeper.started)
+    scrape = _Scrape(inventory, state.pool.waiting_requests, state.lifecycle.started)
     return Response(generate_latest(scrape), media_type=CONTENT_TYPE_PLAIN_0_0_4)

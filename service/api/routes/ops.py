@@ -6,16 +6,16 @@ from fastapi import Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
-from ...engine.formats import CaseDtype
-from ...engine.models import Answer
+from ...engine.custom.optest import OpTest, prepare_test
+from ...engine.custom.reading import attribute_from_text
+from ...engine.custom.uploads import Bundle, Upload
+from ...engine.floats.formats import CaseDtype
 from ...engine.ops import OPS, find_op
 from ...engine.ops.base import Op, Slot
-from ...engine.own.optest import OpTest, plan_test
-from ...engine.own.reading import attribute_from_text
-from ...engine.own.uploads import Bundle, Upload
-from ...engine.result import Result
 from ...engine.tensors.json import parse_json
+from ...engine.verdict.result import Result
 from ...errors import InvalidInput
+from ...models import ResponseModel
 from ..judging import BINARY_BUNDLES, GATED, JudgingQuery, RunQuery, answer_result, dispatcher_of
 from ..routing import answer, describe, inline_schema, new_router, parse_query, query_values, read_body, read_query
 from ..spool import spooled_body
@@ -30,14 +30,14 @@ _RUN_EXAMPLE = {"inputs": {"X": {"shape": [4, 8], "low": -2, "high": 2}}, "grad"
 _VERIFY_EXAMPLE = {"inputs": {"X": [[0, 0, 0]]}, "outputs": {"Out": [[0.333984375, 0.333984375, 0.333984375]]}}
 
 
-class SlotInfo(Answer):
+class SlotInfo(ResponseModel):
     name: str
     optional: bool
     is_list: bool = Field(description="Its tensors are numbered: `X.0`, `X.1`, ...")
     dtypes: list[str] = Field(description="The default first. `case` stands for the dtype of the case.")
 
 
-class OpInfo(Answer):
+class OpInfo(ResponseModel):
     name: str
     summary: str
     inputs: list[SlotInfo]
@@ -46,7 +46,7 @@ class OpInfo(Answer):
     has_gradient: bool
 
 
-class OpList(Answer):
+class OpList(ResponseModel):
     ops: list[OpInfo]
 
 
@@ -99,7 +99,7 @@ async def run_op(op: Name, request: Request) -> Response:
     name, query, dispatcher = find_op(op).name, read_query(request, OpTestQuery), dispatcher_of(request)
     body = await read_body(request, "max_json_bytes")
     call = run_in_threadpool if len(body) <= _PARSED_HERE_BYTES else request.app.state.pool.call
-    plan = await call(plan_test, name, body, dispatcher.limits, query.return_outputs)
+    plan = await call(prepare_test, name, body, dispatcher.limits, query.return_outputs)
     result = await dispatcher.run_test(plan, query)
     return answer_result(request, query, result, "case.json")
 

@@ -8,12 +8,12 @@ from typing import Annotated, Literal
 from fastapi import Path, Request, Response
 from pydantic import Field
 
-from ...engine.models import Question
 from ...engine.options import DeviceId
-from ...engine.result import Status
 from ...engine.tensors.json import parse_json
+from ...engine.verdict.result import Status
 from ...errors import InvalidInput, NotFound, TooLarge, quote
-from ...runs.comparison import RunComparison, compare
+from ...models import RequestModel
+from ...runs.analysis.comparison import RunComparison, compare
 from ...runs.history import LATEST, Which
 from ...runs.models import Matrix, ResultList, Run, RunList, RunResult, RunStatus
 from ...runs.outcomes import matrix
@@ -45,14 +45,14 @@ _START["parameters"].append(
 )
 
 
-class ListQuery(Question):
+class ListQuery(RequestModel):
     status: RunStatus | None = None
     label: str | None = Field(None, min_length=1, description="A label's name, or `name=value`.")
     limit: int = Field(50, ge=1, le=500)
     cursor: Cursor = None
 
 
-class ResultsQuery(Question):
+class ResultsQuery(RequestModel):
     op: str | None = None
     host: str | None = None
     backend: str | None = None
@@ -64,8 +64,8 @@ class ResultsQuery(Question):
     cursor: Cursor = None
 
 
-class CompareQuery(Question):
-    gate: bool = Field(False, description="Answer 409 unless the comparison's status is `passed`.")
+class CompareQuery(RequestModel):
+    gate: bool = Field(False, description="ResponseModel 409 unless the comparison's status is `passed`.")
     output: Literal["json", "markdown"] = "json"
 
 

@@ -13,8 +13,8 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from ...errors import Bf16CheckError
 from ...runs.history import History, Which
-from ...runs.keeper import Keeper
-from ...runs.local import local_host
+from ...runs.jobs.local import local_host
+from ...runs.lifecycle import RunLifecycle
 from ...runs.models import Run
 from ...runs.outcomes import Record
 from ...runs.request import RunRequest
@@ -47,9 +47,9 @@ def here() -> Iterator[Here]:
 
 @asynccontextmanager
 async def _runner(settings: Settings) -> AsyncIterator[Runner]:
-    keeper = Keeper(settings)
-    async with local_host(settings) as local, keeper.serving(local):
-        yield await keeper.runner()
+    lifecycle = RunLifecycle(settings)
+    async with local_host(settings) as local, lifecycle.serving(local):
+        yield await lifecycle.runner()
 
 
 def keep(run: Run) -> None:

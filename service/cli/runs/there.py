@@ -7,9 +7,9 @@ from contextlib import closing, contextmanager
 from typing import Any
 from urllib.parse import quote
 
-from ...connection import Connection, Model
+from ...client.connection import Connection, Model
 from ...errors import Busy, InvalidInput, Unavailable
-from ...runs.comparison import RunComparison
+from ...runs.analysis.comparison import RunComparison
 from ...runs.history import Which
 from ...runs.models import Run
 from ...runs.request import RunRequest

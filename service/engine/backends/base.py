@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..case import Case
-from ..formats import Array
+from ..cases.case import Case
+from ..floats.formats import Array
 
 GUARD_BYTES = 1024
 """On each side of a buffer that a kernel writes. A multiple of 256, so that the buffer stays aligned."""
@@ -32,7 +32,7 @@ class Availability:
 
 
 @dataclass(frozen=True)
-class Execution:
+class KernelRun:
     outputs: Mapping[str, Array]
     """Every output of the case that is not optional, in the dtype and shape that the case states."""
     seconds: float
@@ -57,5 +57,5 @@ class Backend(ABC):
         """Loads the library and says where it can run. Called once in a process, and never in the server's."""
 
     @abstractmethod
-    def run(self, case: Case, device: str) -> Execution:
+    def run(self, case: Case, device: str) -> KernelRun:
         """Runs the kernel on one of the probed devices, or raises `Unsupported`. It never falls back."""

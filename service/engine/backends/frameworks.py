@@ -8,10 +8,11 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from ..attributes import Attributes
-from ..case import GRAD, Case, list_slot
-from ..formats import Array
-from .base import Availability, Backend, Execution
+from ..cases.case import Case
+from ..floats.formats import Array
+from ..ops.attributes import Attributes
+from ..tensors.specs import GRAD, list_slot
+from .base import Availability, Backend, KernelRun
 
 Tensor = Any
 Tensors = Mapping[str, Tensor]
@@ -103,7 +104,7 @@ class FrameworkBackend(Backend):
         except Exception as error:  # A broken install raises anything.
             return Availability(reason=f"{self.title} is installed but does not start: {error}")
 
-    def run(self, case: Case, device: str) -> Execution:
+    def run(self, case: Case, device: str) -> KernelRun:
         with self.session(case, device):
             library = Library(self.modules)
             tensors = {
@@ -117,7 +118,7 @@ class FrameworkBackend(Backend):
             seconds = time.perf_counter() - started
             outputs = {slot: self.to_array(tensor) for slot, tensor in computed.items()}
         steps = ", ".join(dict.fromkeys(library.called)) + ", differentiated" * (case.direction == "grad")
-        return Execution(outputs, seconds, f"{self.title} {self._version()}: {steps}")
+        return KernelRun(outputs, seconds, f"{self.title} {self._version()}: {steps}")
 
     def _compute(self, case: Case, library: Library, tensors: Tensors) -> Tensors:
         computed = self.kernels[case.op](library, tensors, case.attrs)

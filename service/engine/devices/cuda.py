@@ -9,7 +9,7 @@ from typing import Any
 from .ids import card_id
 from .libraries import MissingLibrary, library_path, load_library
 from .models import Cuda, Gpu
-from .needs import is_native
+from .requirements import is_native
 
 # CUdevice_attribute
 _MULTIPROCESSOR_COUNT, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 16, 75, 76

@@ -6,7 +6,7 @@ from functools import cache
 from .cuda import probe_cuda
 from .libraries import MissingLibrary, library_path, load_library
 from .models import Cudnn
-from .needs import unmet_by_card, unmet_by_cudnn
+from .requirements import unmet_by_card, unmet_by_cudnn
 
 
 @cache

@@ -4,12 +4,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from ..models import Answer
+from ...models import ResponseModel
 
 Support = Literal["native", "emulated", "unknown"]
 
 
-class Device(Answer):
+class Device(ResponseModel):
     id: str = Field(examples=["cpu", "cuda:0"])
     name: str
     memory_total: int | None = Field(description="Bytes.")
@@ -21,7 +21,7 @@ class Cpu(Device):
     features: list[str] = Field(description="The extensions that matter for 16-bit arithmetic, by their Linux names.")
 
 
-class LiveFigures(Answer):
+class LiveFigures(ResponseModel):
     """At most a second old. Each is null where the card or its driver does not report it."""
 
     memory_used: int | None = Field(None, description="Bytes.")
@@ -46,14 +46,14 @@ class Gpu(LiveFigures, Device):
         return int(major), int(minor)
 
 
-class Cuda(Answer):
+class Cuda(ResponseModel):
     driver_version: str | None = Field(None, description="The newest CUDA that the driver supports, such as 13.0.")
     driver_release: str | None = Field(None, description="The driver's own version, such as 580.65.06.")
     runtime_version: str | None = Field(None, description="Of the CUDA runtime library that loads here.")
     reason: str | None = Field(None, description="Why no GPU is listed.")
 
 
-class Cudnn(Answer):
+class Cudnn(ResponseModel):
     version: int | None = Field(None, description="Of the library that loads here: 8902 is 8.9.2, 91300 is 9.13.0.")
     version_string: str | None = None
     path: str | None = None
@@ -62,14 +62,14 @@ class Cudnn(Answer):
     reason: str | None = Field(None, description="Why `usable` or `bf16` is false.")
 
 
-class Inventory(Answer):
+class Inventory(ResponseModel):
     host: str
     devices: list[Gpu | Cpu]
     cuda: Cuda
     cudnn: Cudnn
 
 
-class BackendState(Answer):
+class BackendState(ResponseModel):
     name: str
     available: bool
     reason: str | None = Field(description="Why it is not available.")
@@ -78,5 +78,5 @@ class BackendState(Answer):
     ops: list[str]
 
 
-class BackendList(Answer):
+class BackendList(ResponseModel):
     backends: list[BackendState]

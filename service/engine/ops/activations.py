@@ -6,14 +6,14 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from ..attributes import Attributes, Real
-from ..case import Shape
-from ..data import EDGE_LENGTHS, Data, every_pattern, uniform
-from ..recipes import FORWARD, Recipe
-from ..verdict.formula import Operands
-from ..verdict.interval import Interval
+from ..intervals.formula import Operands
+from ..intervals.interval import Interval
+from ..tensors.specs import Shape
+from .attributes import Attributes, Real
 from .base import Op, Rows, Shapes, each_element
 from .curves import Curve, curve
+from .recipes.generators import EDGE_LENGTHS, Data, every_pattern, uniform
+from .recipes.recipe import FORWARD, Recipe
 
 
 class GeluAttributes(Attributes):

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from ...errors import InvalidInput
-from ..attributes import Attributes
-from ..case import Shape
-from ..formats import Array
-from ..recipes import Recipe
-from ..verdict.formula import Operands
-from ..verdict.interval import Interval
+from ..floats.formats import Array
+from ..intervals.formula import Operands
+from ..intervals.interval import Interval
+from ..tensors.specs import Shape
+from .attributes import Attributes
+from .recipes.recipe import Recipe
 
 Attrs = TypeVar("Attrs", bound=Attributes)
 Shapes = Mapping[str, Shape]

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from ...errors import InvalidInput
-from ..attributes import Attributes
-from ..data import EDGE_LENGTHS, Data, Draw, every_pattern, given, normal
-from ..formats import DTYPE_NAMES, FORMATS, Array, DtypeName, FloatFormat
-from ..recipes import EVERY_DTYPE, HALVES, Recipe, Suite
-from ..verdict.distances import widen
-from ..verdict.formula import Operands
-from ..verdict.interval import Interval
+from ..floats.distances import widen
+from ..floats.formats import DTYPE_NAMES, FORMATS, Array, DtypeName, FloatFormat
+from ..intervals.formula import Operands
+from ..intervals.interval import Interval
+from .attributes import Attributes
 from .base import Op, Rows, Shapes, Slot, each_element
+from .recipes.generators import EDGE_LENGTHS, Data, Draw, every_pattern, given, normal
+from .recipes.recipe import EVERY_DTYPE, HALVES, Recipe, Suite
 
 
 class CastAttributes(Attributes):

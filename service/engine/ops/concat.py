@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from ..attributes import Attributes, Integer
-from ..case import list_slot
-from ..data import EDGE_LENGTHS, every_pattern, normal, special_values, uniform
-from ..geometry.axes import resolve_axis
-from ..recipes import FORWARD, Recipe, numbered
-from ..verdict.formula import Operands
-from ..verdict.interval import Interval, joined
+from ..intervals.formula import Operands
+from ..intervals.interval import Interval, joined
+from ..tensors.specs import list_slot
+from .attributes import Attributes, Integer
 from .base import Op, Rows, Shapes, Slot, require_shape
+from .geometry.axes import resolve_axis
+from .recipes.generators import EDGE_LENGTHS, every_pattern, normal, special_values, uniform
+from .recipes.recipe import FORWARD, Recipe, numbered
 
 
 class ConcatAttributes(Attributes):

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from ..formats import Array
-from ..geometry.convolution import Convolution, ConvolutionAttributes, TransposedAttributes, plan_convolution
-from ..recipes import Recipe
-from ..verdict.forms import forms
-from ..verdict.formula import Operands
-from ..verdict.interval import Interval
-from ..verdict.sums import dot, total_or_product_with_ones
+from ..floats.formats import Array
+from ..intervals.choices import forms
+from ..intervals.formula import Operands
+from ..intervals.interval import Interval
+from ..intervals.sums import dot, total_or_product_with_ones
 from .base import WEIGHT, Op, Rows, Shapes, Slot, require_shape
-from .convolution_cases import conv2d_recipes, transposed_recipes
 from .curves import Curve, curve
+from .geometry.convolution import Convolution, ConvolutionAttributes, TransposedAttributes, plan_convolution
+from .recipes.convolution import conv2d_recipes, transposed_recipes
+from .recipes.recipe import Recipe
 
 # Each tap costs a few NumPy calls however small its tensors are, about as long as this many steps.
 _STEPS_PER_TAP = 10**6

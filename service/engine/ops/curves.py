@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from ..verdict.forms import compare, forms, or_limit
-from ..verdict.functions import erf, erfc, exp, expm1, log, log1p, maximum, minimum, sqrt, tanh
-from ..verdict.interval import Interval
+from ..intervals.choices import compare, forms, or_limit
+from ..intervals.functions import erf, erfc, exp, expm1, log, log1p, maximum, minimum, sqrt, tanh
+from ..intervals.interval import Interval
 
 _PRODUCTS = 3
 _SQRT_HALF = math.sqrt(0.5)

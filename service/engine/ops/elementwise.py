@@ -8,17 +8,17 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from ..attributes import Attributes, Integer
-from ..case import Shape
-from ..data import EDGE_LENGTHS, Data, constant, integers, magnitudes, special_values, subnormals, uniform
-from ..geometry.axes import align
-from ..recipes import FORWARD, GRADIENT, WIDE_RANGE, Recipe
-from ..verdict.forms import compare, forms
-from ..verdict.formula import Operands
-from ..verdict.functions import maximum, minimum
-from ..verdict.interval import Interval
-from ..verdict.sums import sum_to_shape
+from ..intervals.choices import compare, forms
+from ..intervals.formula import Operands
+from ..intervals.functions import maximum, minimum
+from ..intervals.interval import Interval
+from ..intervals.sums import sum_to_shape
+from ..tensors.specs import Shape
+from .attributes import Attributes, Integer
 from .base import Op, Rows, Shapes, Slot
+from .geometry.axes import align
+from .recipes.generators import EDGE_LENGTHS, Data, constant, integers, magnitudes, special_values, subnormals, uniform
+from .recipes.recipe import FORWARD, GRADIENT, WIDE_RANGE, Recipe
 
 Gradient = Callable[[Interval, Interval, Interval], Interval]
 """From X, Y and the upstream gradient, before any broadcasting is summed away."""

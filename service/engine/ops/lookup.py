@@ -9,16 +9,16 @@ import numpy as np
 from pydantic import Field
 
 from ...errors import InvalidInput
-from ..attributes import Attributes, Integer
-from ..case import Shape
-from ..data import Data, constant, every_pattern, given, integers, normal, uniform
-from ..formats import Array
-from ..geometry.sparse_rows import locate
-from ..recipes import FORWARD, Recipe
-from ..verdict.formula import Operands
-from ..verdict.interval import Interval
-from ..verdict.sums import scattered
+from ..floats.formats import Array
+from ..intervals.formula import Operands
+from ..intervals.interval import Interval
+from ..intervals.sums import scattered
+from ..tensors.specs import Shape
+from .attributes import Attributes, Integer
 from .base import IDS, Op, Rows, Shapes, Slot, require_shape
+from .geometry.sparse_rows import locate
+from .recipes.generators import Data, constant, every_pattern, given, integers, normal, uniform
+from .recipes.recipe import FORWARD, Recipe
 
 
 class LookupAttributes(Attributes):

@@ -8,18 +8,18 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from ..attributes import Attributes, Count, Real
-from ..case import Shape
-from ..formats import Array
-from ..geometry.products import Product, plan_flattened, plan_matmul
-from ..recipes import Recipe
-from ..verdict.forms import forms
-from ..verdict.formula import Operands
-from ..verdict.interval import Interval
-from ..verdict.sums import Bilinear, dot, total_or_product_with_ones
+from ..floats.formats import Array
+from ..intervals.choices import forms
+from ..intervals.formula import Operands
+from ..intervals.interval import Interval
+from ..intervals.sums import Bilinear, dot, total_or_product_with_ones
+from ..tensors.specs import Shape
+from .attributes import Attributes, Count, Real
 from .base import WEIGHT, Attrs, Op, Rows, Shapes, Slot, require_shape
 from .curves import curve
-from .matmul_cases import fc_recipes, matmul_recipes, mul_recipes
+from .geometry.products import Product, plan_flattened, plan_matmul
+from .recipes.matmul import fc_recipes, matmul_recipes, mul_recipes
+from .recipes.recipe import Recipe
 
 FcActivation = Literal["", "relu", "gelu", "gelu_tanh"]
 

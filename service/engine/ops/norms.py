@@ -9,17 +9,17 @@ import numpy as np
 from pydantic import Field
 
 from ...errors import InvalidInput
-from ..attributes import Attributes, Integer, Real
-from ..data import EDGE_LENGTHS, NON_FINITE, Data, Draw, integers, magnitudes, normal, uniform
-from ..formats import FLOAT32, Array
-from ..geometry.axes import as_matrix, resolve_axis
-from ..recipes import FORWARD, GRADIENT, WIDE_RANGE, Recipe
-from ..verdict.forms import forms
-from ..verdict.formula import Operands
-from ..verdict.functions import sqrt
-from ..verdict.interval import Interval
-from ..verdict.sums import mean, total
+from ..floats.formats import FLOAT32, Array
+from ..intervals.choices import forms
+from ..intervals.formula import Operands
+from ..intervals.functions import sqrt
+from ..intervals.interval import Interval
+from ..intervals.sums import mean, total
+from .attributes import Attributes, Integer, Real
 from .base import WEIGHT, Op, Rows, Shapes, Slot, require_shape
+from .geometry.axes import as_matrix, resolve_axis
+from .recipes.generators import EDGE_LENGTHS, NON_FINITE, Data, Draw, integers, magnitudes, normal, uniform
+from .recipes.recipe import FORWARD, GRADIENT, WIDE_RANGE, Recipe
 
 ALONG_ROWS, DOWN_COLUMNS = (1,), (0,)
 Epsilon = Annotated[Real, Field(ge=0, description="Added inside the root")]

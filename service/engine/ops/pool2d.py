@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from ..case import Shape
-from ..data import NON_FINITE, Data, constant, integers, magnitudes, normal, uniform
-from ..formats import Array
-from ..geometry.pooling import Pooling, PoolingAttributes, plan_pooling
-from ..recipes import FORWARD, GRADIENT, WIDE_RANGE, Recipe
-from ..verdict.forms import share_of_maximum
-from ..verdict.formula import Operands
-from ..verdict.interval import Interval
-from ..verdict.sums import averaged, summed
+from ..floats.formats import Array
+from ..intervals.choices import share_of_maximum
+from ..intervals.formula import Operands
+from ..intervals.interval import Interval
+from ..intervals.sums import averaged, summed
+from ..tensors.specs import Shape
 from .base import Op, Rows, Shapes
+from .geometry.pooling import Pooling, PoolingAttributes, plan_pooling
+from .recipes.generators import NON_FINITE, Data, constant, integers, magnitudes, normal, uniform
+from .recipes.recipe import FORWARD, GRADIENT, WIDE_RANGE, Recipe
 
 Spans = tuple[Array, Array]
 

@@ -9,17 +9,28 @@ import numpy as np
 from pydantic import Field
 
 from ...errors import InvalidInput
-from ..attributes import Attributes, Integer
-from ..case import MAX_RANK
-from ..data import EDGE_LENGTHS, NON_FINITE, Data, cancelling, constant, given, integers, magnitudes, normal, uniform
-from ..geometry.axes import kept_shape, reduced_axes
-from ..recipes import FORWARD, WIDE_RANGE, Recipe
-from ..verdict.forms import share_of_maximum
-from ..verdict.formula import Operands
-from ..verdict.functions import largest
-from ..verdict.interval import Interval
-from ..verdict.sums import mean, total
+from ..intervals.choices import share_of_maximum
+from ..intervals.formula import Operands
+from ..intervals.functions import largest
+from ..intervals.interval import Interval
+from ..intervals.sums import mean, total
+from ..tensors.specs import MAX_RANK
+from .attributes import Attributes, Integer
 from .base import Op, Rows, Shapes
+from .geometry.axes import kept_shape, reduced_axes
+from .recipes.generators import (
+    EDGE_LENGTHS,
+    NON_FINITE,
+    Data,
+    cancelling,
+    constant,
+    given,
+    integers,
+    magnitudes,
+    normal,
+    uniform,
+)
+from .recipes.recipe import FORWARD, WIDE_RANGE, Recipe
 
 Axes = tuple[int, ...]
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from ..attributes import Attributes, Real
-from ..data import EDGE_LENGTHS, constant, every_pattern, integers, normal, uniform
-from ..recipes import FORWARD, Recipe
-from ..verdict.forms import forms
-from ..verdict.formula import Operands
-from ..verdict.interval import Interval
-from ..verdict.sums import sum_to_shape
+from ..intervals.choices import forms
+from ..intervals.formula import Operands
+from ..intervals.interval import Interval
+from ..intervals.sums import sum_to_shape
+from .attributes import Attributes, Real
 from .base import WEIGHT, Op, Rows, Shapes, Slot, each_element, require_shape
+from .recipes.generators import EDGE_LENGTHS, constant, every_pattern, integers, normal, uniform
+from .recipes.recipe import FORWARD, Recipe
 
 
 class ScaleAttributes(Attributes):

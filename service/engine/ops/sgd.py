@@ -5,16 +5,16 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from ...errors import InvalidInput
-from ..attributes import Attributes
-from ..data import EDGE_LENGTHS, NON_FINITE, Data, constant, given, integers, magnitudes, normal, uniform
-from ..formats import Array
-from ..geometry.sparse_rows import locate
-from ..recipes import WIDE_RANGE, Recipe
-from ..verdict.forms import forms
-from ..verdict.formula import Operands
-from ..verdict.interval import Interval, joined
-from ..verdict.sums import scattered
+from ..floats.formats import Array
+from ..intervals.choices import forms
+from ..intervals.formula import Operands
+from ..intervals.interval import Interval, joined
+from ..intervals.sums import scattered
+from .attributes import Attributes
 from .base import IDS, WEIGHT, Op, Rows, Shapes, Slot, each_element, require_shape
+from .geometry.sparse_rows import locate
+from .recipes.generators import EDGE_LENGTHS, NON_FINITE, Data, constant, given, integers, magnitudes, normal, uniform
+from .recipes.recipe import WIDE_RANGE, Recipe
 
 
 def find_targets(tensors: Mapping[str, Array]) -> Array:

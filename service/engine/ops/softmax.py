@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ..attributes import Attributes, Integer
-from ..data import EDGE_LENGTHS, Data, Draw, constant, given, normal, uniform
-from ..formats import Array
-from ..geometry.axes import around_axis, resolve_axis
-from ..recipes import FORWARD, Recipe
-from ..verdict.forms import forms, hull, or_limit
-from ..verdict.formula import Operands
-from ..verdict.functions import exp, largest, log
-from ..verdict.interval import Interval
-from ..verdict.sums import total
+from ..floats.formats import Array
+from ..intervals.choices import forms, hull, or_limit
+from ..intervals.formula import Operands
+from ..intervals.functions import exp, largest, log
+from ..intervals.interval import Interval
+from ..intervals.sums import total
+from .attributes import Attributes, Integer
 from .base import Op, Rows, Shapes
+from .geometry.axes import around_axis, resolve_axis
+from .recipes.generators import EDGE_LENGTHS, Data, Draw, constant, given, normal, uniform
+from .recipes.recipe import FORWARD, Recipe
 
 ROW = (1,)
 """The formulas see X as [rows, the axis, everything after it]."""

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..attributes import Attributes
-from ..data import EDGE_LENGTHS, integers, magnitudes, normal, special_values, uniform
-from ..recipes import FORWARD, WIDE_RANGE, Recipe, numbered
-from ..verdict.formula import Operands
-from ..verdict.interval import Interval, joined
-from ..verdict.sums import total
+from ..intervals.formula import Operands
+from ..intervals.interval import Interval, joined
+from ..intervals.sums import total
+from .attributes import Attributes
 from .base import Op, Rows, Shapes, Slot, each_element, require_shape
+from .recipes.generators import EDGE_LENGTHS, integers, magnitudes, normal, special_values, uniform
+from .recipes.recipe import FORWARD, WIDE_RANGE, Recipe, numbered
 
 
 class Sum(Op[Attributes]):

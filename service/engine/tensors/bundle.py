@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import IO, Any, Literal
 
 from ...errors import InvalidInput, TooLarge, quote
-from ..formats import BFLOAT16, Array
+from ..floats.formats import BFLOAT16, Array
+from .file_types import HEAD_BYTES, binary_format
 from .json import parse_json, read_json_tensor, write_json_tensor
 from .lazy import Checkpoint, LazyTensor
 from .npz import read_npz, write_npz
 from .safetensors import read_safetensors, write_safetensors
-from .signatures import HEAD_BYTES, binary_format
 
 BundleFormat = Literal["safetensors", "npz", "json"]
 

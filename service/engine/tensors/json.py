@@ -13,7 +13,7 @@ import numpy as np
 from pydantic_core import to_json
 
 from ...errors import InvalidInput, quote, unknown
-from ..formats import DTYPE_NAMES, Array, canonical_name, numpy_dtype
+from ..floats.formats import DTYPE_NAMES, Array, canonical_name, numpy_dtype
 from .lazy import MAX_DIMENSIONS, Shape, fitted_shape, native
 from .numbers import EXACT_INTEGERS, HEX_PATTERN, BadElement, array_of_bits, array_of_numbers, beyond_float64
 

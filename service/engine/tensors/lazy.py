@@ -8,7 +8,7 @@ from typing import IO, Any
 import numpy as np
 
 from ...errors import InvalidInput, quote
-from ..formats import Array
+from ..floats.formats import Array
 
 BLOCK_BYTES = 2**22
 MAX_DIMENSIONS = 32

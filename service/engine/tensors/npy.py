@@ -13,10 +13,10 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from ...errors import InvalidInput, quote
-from ..formats import BFLOAT16, Array
+from ..floats.formats import BFLOAT16, Array
 from . import fortran
+from .file_types import NO_PICKLES
 from .lazy import BLOCK_BYTES, Chunk, LazyTensor, Shape, checked_shape, native, read_blocks
-from .signatures import NO_PICKLES
 
 _LONGEST_HEADER = 10_000
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from ...errors import InvalidInput, TooLarge, quote
-from ..formats import Array
+from ..floats.formats import Array
+from .file_types import NO_PICKLES
 from .lazy import Checkpoint, LazyTensor, native
 from .npy import read_npy_header, write_npy
-from .signatures import NO_PICKLES
 
 _SUFFIX = ".npy"
 _LONGEST_NAME = 2**16 - 1

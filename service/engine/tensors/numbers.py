@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...errors import InvalidInput, quote
-from ..formats import FLOAT64, FORMATS, Array, numpy_dtype
-from ..rounding import round_nearest_even
+from ..floats.formats import FLOAT64, FORMATS, Array, numpy_dtype
+from ..floats.rounding import round_nearest_even
 
 EXACT_INTEGERS = 2**53
 """float64 holds every integer up to this one."""

@@ -3,7 +3,7 @@
 from typing import IO
 
 from ...errors import InvalidInput
-from ..formats import numpy_dtype
+from ..floats.formats import numpy_dtype
 from .lazy import LazyTensor, stored_at
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import safetensors
 
 from ...errors import InvalidInput, quote
-from ..formats import numpy_dtype
+from ..floats.formats import numpy_dtype
 from .json import parse_json
 from .lazy import Checkpoint, Chunk, LazyTensor, PackedTensor, checked_shape, stored_at
 

@@ -1,1 +1,1 @@
-"""How an output is judged: a float64 reference, and intervals derived from the arithmetic."""
+"""From a case and a kernel's outputs to a Result: grades, findings and their wording."""

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..formats import Array
-from . import distances
-from .formula import Formula
-from .precision import GRADES, Grade, Policy, Precision
+from ..floats import distances
+from ..floats.formats import Array
+from ..intervals.formula import Formula
+from ..intervals.precision import Precision
+from .policy import GRADES, Grade, Policy
 from .ranking import EXACT, Ranking
 from .report import Element
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..formats import Array
-from .formula import Bounds, Formula, flush_subnormals
-from .precision import GRADES, Policy
+from ..floats.formats import Array
+from ..intervals.formula import Bounds, Formula, flush_subnormals
+from .policy import GRADES, Policy
 
 EXACT, SINGLE, WRONG = map(GRADES.index, ("exact", "single", "wrong"))
 """A rank is an index into GRADES."""

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from ..models import Answer, Number
-from .precision import Grade
+from ...models import Number, ResponseModel
+from .policy import Grade
 
 FindingKind = Literal[
     "truncation",
@@ -29,14 +29,14 @@ FindingKind = Literal[
 ]
 
 
-class Finding(Answer):
+class Finding(ResponseModel):
     kind: FindingKind
     output: str
     message: str
     fails: bool = Field(True, description="False where the request allows this behaviour.")
 
 
-class Element(Answer):
+class Element(ResponseModel):
     index: list[int]
     got: Number
     got_hex: str | None = Field(description="Null for integers.")
@@ -46,7 +46,7 @@ class Element(Answer):
     interval: Grade = Field(description="Whose ends `low` and `high` are: the required grade, or a better one it met.")
 
 
-class OutputReport(Answer):
+class OutputReport(ResponseModel):
     name: str
     grade: Grade
     elements: int

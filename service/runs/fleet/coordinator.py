@@ -13,7 +13,7 @@ from redis.asyncio import Redis
 
 from ..history import History
 from ..hosts import HostLost
-from ..local import Deliver
+from ..jobs.local import Deliver
 from ..models import HostEnvironment, RunResult
 from ..outcomes import Outcome, Record
 from ..plan import Job

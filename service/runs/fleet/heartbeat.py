@@ -10,7 +10,7 @@ from contextlib import suppress
 from redis.asyncio import Redis
 
 from ...errors import InvalidInput
-from ..local import LocalHost
+from ..jobs.local import LocalHost
 from . import broker
 
 _log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from redis.asyncio import Redis
 
 from ..faults import in_words
-from ..local import LocalHost
+from ..jobs.local import LocalHost
 from ..outcomes import Record
 from ..plan import Job
 from . import broker

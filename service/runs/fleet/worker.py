@@ -18,7 +18,7 @@ from pydantic import SecretStr
 
 from ...errors import Unavailable
 from ...settings import Settings
-from ..local import local_host
+from ..jobs.local import local_host
 from ..plan import Job
 from . import broker
 from .heartbeat import Heartbeat

@@ -5,7 +5,7 @@ from io import BytesIO
 
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
-from ...engine.description import describe
+from ...engine.verdict.description import describe
 from ..models import Run, RunResult
 from .words import versions, where
 

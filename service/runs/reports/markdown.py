@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ..comparison import RunComparison
+from ..analysis.comparison import RunComparison
 from ..models import Run, RunResult
 from ..outcomes import Outcome, count
 from .words import is_problem, sections, state, tally, versions, where

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from ...engine.description import describe
-from ..comparison import RunComparison
+from ...engine.verdict.description import describe
+from ..analysis.comparison import RunComparison
 from ..models import Run
 from .words import is_problem, sections, state, tally, where
 

@@ -1,6 +1,6 @@
 """Phrases that the reports and the commands share."""
 
-from ..comparison import Change, RunComparison, Side
+from ..analysis.comparison import Change, RunComparison, Side
 from ..models import Counts, HostEnvironment, RunResult
 
 _COUNTED = {"known_failures": "failed as known", "error": "in error", "unexpected_passes": "passed unexpectedly"}

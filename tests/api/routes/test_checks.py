@@ -5,9 +5,9 @@ import subprocess
 import numpy as np
 import pytest
 
-from bf16check.engine.catalog import find_check
-from bf16check.engine.digests import digest_all
+from bf16check.engine.cases.catalog import find_check
 from bf16check.engine.tensors.bundle import read_bundle, write_bundle
+from bf16check.engine.tensors.digests import digest_all
 from tests.cases import NUMPY, stored
 
 

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from bf16check.engine.catalog import find_check
+from bf16check.engine.cases.catalog import find_check
 from bf16check.engine.tensors.bundle import write_bundle
 from tests.cases import NUMPY
 

@@ -7,9 +7,9 @@ import pytest
 from junitparser import JUnitXml
 from prometheus_client.parser import text_string_to_metric_families
 
-from bf16check.engine.catalog import select_checks
+from bf16check.engine.cases.catalog import select_checks
 from bf16check.runs.runner import RUNS_AT_ONCE
-from tests.runs.asking import HELD, assert_whole, finish, hold, holding_worker, look, release, start, under_way
+from tests.runs.requests import HELD, assert_whole, finish, hold, holding_worker, look, release, start, under_way
 from tests.servers import FAULTY, clean_environment, client_of, running_server, wait_for
 
 ONE = {"select": ["gelu.basic"]}

@@ -9,19 +9,19 @@ import numpy as np
 import pytest
 
 from bf16check.engine.backends import BACKENDS
-from bf16check.engine.case import TensorSpec
-from bf16check.engine.catalog import RANDOM_UPSTREAM, fill, find_check
+from bf16check.engine.cases.catalog import RANDOM_UPSTREAM, fill, find_check
+from bf16check.engine.cases.signatures import sign, upstream_slot
 from bf16check.engine.check import DEFAULT_POLICY, run_case, run_check
-from bf16check.engine.data import normal
 from bf16check.engine.ops import OPS
-from bf16check.engine.signatures import sign, upstream_slot
+from bf16check.engine.ops.recipes.generators import normal
+from bf16check.engine.tensors.specs import TensorSpec
 from tests.engine.ops.random_cases import describe, random_cases
 
 DISTRIBUTIONS = {"torch": "torch", "onednn": "onednn-cpu-gomp", "paddle": "paddlepaddle"}
 PRELUDE = """
 import sys
 from bf16check.engine.backends import BACKENDS
-from bf16check.engine.catalog import find_check
+from bf16check.engine.cases.catalog import find_check
 from bf16check.engine.check import run_check
 """
 

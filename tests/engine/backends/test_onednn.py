@@ -9,7 +9,7 @@ from bf16check.engine.backends import BACKENDS
 from bf16check.engine.backends.onednn import api
 from bf16check.engine.backends.onednn.buffers import Guarded
 from bf16check.engine.backends.onednn.program import Program
-from bf16check.engine.catalog import find_check
+from bf16check.engine.cases.catalog import find_check
 from bf16check.engine.check import run_check
 from bf16check.engine.devices.cpu import probe_cpu
 

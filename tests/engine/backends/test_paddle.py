@@ -1,7 +1,7 @@
 import pytest
 
 from bf16check.engine.backends import BACKENDS
-from bf16check.engine.catalog import find_check
+from bf16check.engine.cases.catalog import find_check
 from bf16check.engine.check import run_check
 
 pytestmark = pytest.mark.extras

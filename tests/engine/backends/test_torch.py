@@ -1,9 +1,9 @@
 import pytest
 
 from bf16check.engine.backends import BACKENDS
-from bf16check.engine.catalog import find_check
+from bf16check.engine.cases.catalog import find_check
 from bf16check.engine.check import run_case, run_check
-from bf16check.engine.verdict.precision import Policy
+from bf16check.engine.verdict.policy import Policy
 from tests.engine.ops.random_cases import random_cases
 
 pytestmark = pytest.mark.extras

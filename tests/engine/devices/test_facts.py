@@ -3,7 +3,7 @@ import pytest
 from bf16check.engine.devices import canonical_device_id
 from bf16check.engine.devices.cpu import cpu_from_cpuinfo, cpu_from_sysctl
 from bf16check.engine.devices.cudnn import version_string
-from bf16check.engine.devices.needs import is_native, unmet_by_cudnn
+from bf16check.engine.devices.requirements import is_native, unmet_by_cudnn
 
 
 @pytest.mark.parametrize(

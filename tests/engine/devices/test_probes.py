@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from bf16check.runs.machine import Machine
+from bf16check.workers.machine import Machine
 from tests.servers import client_of, running_server
 
 pytestmark = pytest.mark.extras

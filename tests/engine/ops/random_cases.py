@@ -8,14 +8,14 @@ from typing import get_args
 
 import numpy as np
 
-from bf16check.engine.case import TensorSpec
-from bf16check.engine.catalog import RANDOM_UPSTREAM, fill
-from bf16check.engine.data import given, normal, uniform
-from bf16check.engine.formats import DTYPE_NAMES, format_of
-from bf16check.engine.formulas import formula_of
-from bf16check.engine.geometry.convolution import FusedActivation, plan_convolution
+from bf16check.engine.cases.catalog import RANDOM_UPSTREAM, fill
+from bf16check.engine.cases.reference import formula_of
+from bf16check.engine.cases.signatures import differentiable, input_slot, sign, slot_dtypes, upstream_slot
+from bf16check.engine.floats.formats import DTYPE_NAMES, format_of
 from bf16check.engine.ops import OPS
-from bf16check.engine.signatures import differentiable, input_slot, sign, slot_dtypes, upstream_slot
+from bf16check.engine.ops.geometry.convolution import FusedActivation, plan_convolution
+from bf16check.engine.ops.recipes.generators import given, normal, uniform
+from bf16check.engine.tensors.specs import TensorSpec
 from bf16check.errors import InvalidInput
 
 

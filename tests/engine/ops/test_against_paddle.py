@@ -4,7 +4,7 @@ import pytest
 
 from bf16check.engine.backends import BACKENDS
 from bf16check.engine.backends.base import Unsupported
-from bf16check.engine.geometry.pooling import plan_pooling
+from bf16check.engine.ops.geometry.pooling import plan_pooling
 from tests.engine.ops.random_cases import assert_is_reference, in_float64, random_cases
 
 pytestmark = pytest.mark.extras

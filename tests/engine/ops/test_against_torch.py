@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from bf16check.engine.backends import BACKENDS
-from bf16check.engine.case import GRAD
+from bf16check.engine.cases.reference import formula_of
+from bf16check.engine.cases.signatures import input_slot
 from bf16check.engine.check import run_case
-from bf16check.engine.formats import FORMATS
-from bf16check.engine.formulas import formula_of
+from bf16check.engine.floats.formats import FORMATS
 from bf16check.engine.ops import OPS
-from bf16check.engine.signatures import input_slot
-from bf16check.engine.verdict.precision import Policy
+from bf16check.engine.tensors.specs import GRAD
+from bf16check.engine.verdict.policy import Policy
 from tests.engine.ops.random_cases import assert_is_reference, describe, in_float64, random_cases
 
 

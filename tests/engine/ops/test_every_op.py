@@ -7,16 +7,16 @@ from typing import get_args
 import numpy as np
 import pytest
 
-from bf16check.engine.case import GRAD
-from bf16check.engine.catalog import all_checks, select_checks
-from bf16check.engine.cost import Limits
-from bf16check.engine.formats import numpy_dtype
-from bf16check.engine.formulas import formula_of
-from bf16check.engine.judge import judge
+from bf16check.engine.cases.catalog import all_checks, select_checks
+from bf16check.engine.cases.cost import Limits
+from bf16check.engine.cases.reference import formula_of
+from bf16check.engine.custom.numeric_gradient import central_differences, numeric_flops
+from bf16check.engine.floats.formats import numpy_dtype
 from bf16check.engine.ops import OPS
-from bf16check.engine.own.numeric_gradient import central_differences, numeric_flops
+from bf16check.engine.tensors.specs import GRAD
 from bf16check.engine.verdict.grading import Grading
-from bf16check.engine.verdict.precision import Policy, Requirement
+from bf16check.engine.verdict.judge import judge
+from bf16check.engine.verdict.policy import Policy, Requirement
 from bf16check.settings import Settings
 from tests.cases import NUMPY, reference_of
 

@@ -5,7 +5,7 @@ import pytest
 import safetensors
 
 from bf16check import InvalidInput, TooLarge
-from bf16check.engine.formats import BFLOAT16
+from bf16check.engine.floats.formats import BFLOAT16
 from bf16check.engine.tensors.bundle import bundle_format, read_bundle, write_bundle
 
 TENSORS = {

@@ -5,7 +5,7 @@ import pytest
 from jsonschema_rs import is_valid
 
 from bf16check import InvalidInput
-from bf16check.engine.formats import BFLOAT16, FLOAT16
+from bf16check.engine.floats.formats import BFLOAT16, FLOAT16
 from bf16check.engine.tensors.json import TENSOR_SCHEMA, parse_json, read_json_tensor, write_json_tensor
 
 

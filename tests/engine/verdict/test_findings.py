@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from bf16check.engine.catalog import find_check
-from bf16check.engine.formats import BFLOAT16
-from bf16check.engine.rounding import round_toward_zero
+from bf16check.engine.cases.catalog import find_check
+from bf16check.engine.floats.formats import BFLOAT16
+from bf16check.engine.floats.rounding import round_toward_zero
 from tests.cases import case_of, kinds, reference_of, stored, verdict
 
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from functools import cached_property
 from importlib.util import find_spec
 
-from ...case import Case
+from ...cases.case import Case
 from ...devices.cuda import probe_cuda
 from ...devices.models import Cuda, Gpu
-from ..base import Availability, Backend, Execution, Unsupported
+from ..base import Availability, Backend, KernelRun, Unsupported
 from .card import Card
 from .program import Program
 
@@ -55,7 +55,7 @@ class CardBackend(Backend):
         header_directory()
         return f"CuPy {cupy.__version__}, NVRTC {nvrtc_version()}"
 
-    def run(self, case: Case, device: str) -> Execution:
+    def run(self, case: Case, device: str) -> KernelRun:
         cuda, gpus = self._machine
         gpu = next((gpu for gpu in gpus if gpu.id == device), None)
         if gpu is None:
@@ -70,7 +70,7 @@ class CardBackend(Backend):
             require_live_context(device)
             raise
 
-    def run_on(self, card: Card, case: Case) -> Execution:
+    def run_on(self, card: Card, case: Case) -> KernelRun:
         if case.op not in self.ops:
             raise Unsupported(f"The {self.name} backend has no kernel for {case.op}.")
         with Program(card, case) as program:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from ...devices.models import Gpu
-from ...formats import Array
+from ...floats.formats import Array
 
 Step = Callable[[], object]
 """Queues work on the card. All else, such as compiling and planning, was done when the step was made."""

@@ -10,7 +10,7 @@ import numpy as np
 from cupy.cuda import runtime
 
 from ...devices.models import Gpu
-from ...formats import Array
+from ...floats.formats import Array
 from ..base import DeviceLost
 from .card import Allocation, Card, Gemm, Matrices, Step
 from .compiler import cached_cubin

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...case import GRAD, Case
-from ...formats import Array, numpy_dtype
-from ..base import GUARD_BYTE, GUARD_BYTES, NAN_BYTE, Execution
+from ...cases.case import Case
+from ...floats.formats import Array, numpy_dtype
+from ...tensors.specs import GRAD
+from ..base import GUARD_BYTE, GUARD_BYTES, NAN_BYTE, KernelRun
 from .card import Allocation, Card, Step
 from .tensor import Tensor
 
@@ -57,7 +58,7 @@ class Program:
         """All of a tensor whose memory has no gaps."""
         self.add("memset", lambda: self._fill(tensor, 0))
 
-    def run(self) -> Execution:
+    def run(self) -> KernelRun:
         self.card.warm_up(self.steps)
         for tensor in (*self.outputs.values(), *self._scratch):
             self._fill(tensor, NAN_BYTE)
@@ -66,7 +67,7 @@ class Program:
         if not overrun and any(self._is_overrun(tensor) for tensor in self._scratch):
             raise RuntimeError("A kernel wrote outside one of its temporary buffers.")
         outputs = {slot: self._download(tensor) for slot, tensor in self.outputs.items()}
-        return Execution(outputs, seconds, self.implementation, overrun)
+        return KernelRun(outputs, seconds, self.implementation, overrun)
 
     def __enter__(self) -> "Program":
         return self

@@ -5,7 +5,7 @@ from functools import cache
 from types import MappingProxyType
 
 from ...devices.cudnn import load_cudnn, version_string
-from ...devices.needs import unmet_by_card, unmet_by_cudnn
+from ...devices.requirements import unmet_by_card, unmet_by_cudnn
 from ..base import Unsupported
 from ..cuda.backend import CardBackend
 from ..cuda.program import Program

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ...geometry.convolution import Convolution
+from ...ops.geometry.convolution import Convolution
 from ..base import Unsupported
 from ..cuda.program import Program
 from ..cupy import convolution as shared

@@ -6,8 +6,8 @@ from enum import IntEnum
 from functools import partial
 
 from ...devices.cudnn import load_cudnn
-from ...geometry.axes import around_axis, resolve_axis
-from ...geometry.pooling import Windows, plan_pooling
+from ...ops.geometry.axes import around_axis, resolve_axis
+from ...ops.geometry.pooling import Windows, plan_pooling
 from ..base import Unsupported
 from ..cuda.program import Program
 from ..cuda.tensor import Tensor

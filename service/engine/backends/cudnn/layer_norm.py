@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from ...formats import numpy_dtype
-from ...geometry.axes import as_matrix
+from ...floats.formats import numpy_dtype
+from ...ops.geometry.axes import as_matrix
 from ..cuda.program import Program
 from ..cuda.tensor import Tensor
 from ..cupy.basics import as_dtype, copy

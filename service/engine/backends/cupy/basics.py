@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ...case import Shape
+from ...tensors.specs import Shape
 from ..cuda.program import Program
 from ..cuda.tensor import Argument, Tensor, layout, view
 from .launch import WIDE, Teams, launch, teams_for

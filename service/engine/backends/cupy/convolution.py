@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from ...geometry.convolution import Convolution, plan_convolution
+from ...ops.geometry.convolution import Convolution, plan_convolution
 from ..cuda.program import Program
 from ..cuda.tensor import Tensor, image
 from .elementwise import Activation

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ...case import list_slot
-from ...geometry.axes import align, resolve_axis
 from ...ops.activations import curve_arguments
+from ...ops.geometry.axes import align, resolve_axis
+from ...tensors.specs import list_slot
 from ..cuda.program import Program
 from ..cuda.tensor import Tensor, view
 from .basics import add_up, combine, copy, sum_over, sum_to

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from ...case import Shape
+from ...tensors.specs import Shape
 from ..cuda.program import Program
 from ..cuda.tensor import Tensor
 from .basics import add_up, sum_to

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...geometry.pooling import plan_pooling
+from ...ops.geometry.pooling import plan_pooling
 from ..cuda.program import Program
 from ..cuda.tensor import Argument, Tensor, image
 from .launch import launch, teams_for

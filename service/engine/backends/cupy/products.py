@@ -4,9 +4,9 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-from ...case import Shape
-from ...devices.needs import unmet_by_card
-from ...geometry.products import Product, plan_flattened, plan_matmul
+from ...devices.requirements import unmet_by_card
+from ...ops.geometry.products import Product, plan_flattened, plan_matmul
+from ...tensors.specs import Shape
 from ..base import Unsupported
 from ..cuda.card import Gemm, Matrices
 from ..cuda.program import Program

@@ -2,7 +2,7 @@
 
 import math
 
-from ...geometry.axes import around_axis, as_matrix, kept_shape, reduced_axes, resolve_axis
+from ...ops.geometry.axes import around_axis, as_matrix, kept_shape, reduced_axes, resolve_axis
 from ..cuda.program import Program
 from ..cuda.tensor import Tensor, view
 from .basics import reduction, sum_over

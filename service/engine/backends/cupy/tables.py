@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...formats import Array
-from ...geometry.axes import as_matrix
+from ...floats.formats import Array
+from ...ops.geometry.axes import as_matrix
 from ...ops.lookup import find_rows
 from ...ops.sgd import find_targets
 from ..cuda.program import Program

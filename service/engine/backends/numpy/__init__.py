@@ -4,9 +4,10 @@ import time
 
 import numpy as np
 
-from ...case import GRAD, Case
-from ...formats import FORMATS, Array, numpy_dtype
-from ..base import Availability, Backend, Execution
+from ...cases.case import Case
+from ...floats.formats import FORMATS, Array, numpy_dtype
+from ...tensors.specs import GRAD
+from ..base import Availability, Backend, KernelRun
 from . import activations, convolution, elementwise, indexing, pooling, products, reductions
 from .kernel import Kernel, Tensors
 
@@ -43,9 +44,9 @@ class NumpyBackend(Backend):
     def probe(self) -> Availability:
         return Availability(["cpu"], np.__version__)
 
-    def run(self, case: Case, device: str) -> Execution:
+    def run(self, case: Case, device: str) -> KernelRun:
         started = time.perf_counter()
         with np.errstate(all="ignore"):
             computed = compute(case, KERNELS[case.op], widened(case))
             outputs = {slot: computed[slot].astype(numpy_dtype(spec.dtype)) for slot, spec in case.outputs.items()}
-        return Execution(outputs, time.perf_counter() - started, f"NumPy {np.__version__}")
+        return KernelRun(outputs, time.perf_counter() - started, f"NumPy {np.__version__}")

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...attributes import Attributes
-from ...formats import Array
+from ...floats.formats import Array
 from ...ops.activations import curve_arguments
+from ...ops.attributes import Attributes
 from .kernel import Kernel, Tensors
 
 Both = tuple[Array, Array]

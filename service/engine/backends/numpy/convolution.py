@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ...formats import Array
-from ...geometry.convolution import Convolution, ConvolutionAttributes, TransposedAttributes, plan_convolution
-from ...geometry.windows import Slide
+from ...floats.formats import Array
+from ...ops.geometry.convolution import Convolution, ConvolutionAttributes, TransposedAttributes, plan_convolution
+from ...ops.geometry.windows import Slide
 from .activations import activate
 from .kernel import Kernel, Tensors
 

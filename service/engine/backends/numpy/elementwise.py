@@ -5,11 +5,11 @@ from functools import reduce
 
 import numpy as np
 
-from ...case import list_slot
-from ...formats import Array
-from ...geometry.axes import align
+from ...floats.formats import Array
 from ...ops.elementwise import ElementwiseAttributes
+from ...ops.geometry.axes import align
 from ...ops.scale import ScaleAttributes
+from ...tensors.specs import list_slot
 from .kernel import Kernel, Tensors, unbroadcast
 
 

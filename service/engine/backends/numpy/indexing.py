@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ...attributes import Attributes
-from ...case import list_slot
-from ...formats import Array
+from ...floats.formats import Array
+from ...ops.attributes import Attributes
 from ...ops.concat import ConcatAttributes
 from ...ops.lookup import LookupAttributes, find_rows
 from ...ops.sgd import find_targets
+from ...tensors.specs import list_slot
 from .kernel import Kernel, Tensors
 
 

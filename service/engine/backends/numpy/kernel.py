@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ...case import Shape
-from ...formats import Array
+from ...floats.formats import Array
+from ...tensors.specs import Shape
 
 Tensors = Mapping[str, Array]
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...formats import Array
-from ...geometry.pooling import Pooling, PoolingAttributes, Windows, plan_pooling
+from ...floats.formats import Array
+from ...ops.geometry.pooling import Pooling, PoolingAttributes, Windows, plan_pooling
 from .kernel import Kernel, Tensors
 
 

@@ -1,8 +1,8 @@
 """Matrix products, through float32 BLAS."""
 
-from ...formats import Array
-from ...geometry.axes import as_matrix
-from ...geometry.products import plan_matmul
+from ...floats.formats import Array
+from ...ops.geometry.axes import as_matrix
+from ...ops.geometry.products import plan_matmul
 from ...ops.matmul import FcAttributes, MatmulAttributes, MulAttributes
 from .activations import activate
 from .kernel import Kernel, Tensors, unbroadcast

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...formats import Array
-from ...geometry.axes import as_matrix, kept_shape, reduced_axes
+from ...floats.formats import Array
+from ...ops.geometry.axes import as_matrix, kept_shape, reduced_axes
 from ...ops.norms import LayerNormAttributes
 from ...ops.reduce import ReduceAttributes
 from ...ops.softmax import SoftmaxAttributes

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from ...case import Case
+from ...cases.case import Case
 from ...devices.libraries import MissingLibrary
-from ..base import Availability, Backend, Execution, Unsupported
+from ..base import Availability, Backend, KernelRun, Unsupported
 from . import layers, pointwise, pooling, reductions
 from .api import load_api
 from .program import Program
@@ -43,7 +43,7 @@ class OnednnBackend(Backend):
         except MissingLibrary as reason:
             return Availability(reason=str(reason))
 
-    def run(self, case: Case, device: str) -> Execution:
+    def run(self, case: Case, device: str) -> KernelRun:
         if case.direction == "grad" and case.op in _FORWARD_ONLY:
             raise Unsupported(f"oneDNN has no primitive for the gradient of {case.op}.")
         empty = [slot for slot, spec in case.inputs.items() if not spec.size]

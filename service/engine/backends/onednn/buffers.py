@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ...case import Shape
-from ...formats import Array, numpy_dtype
+from ...floats.formats import Array, numpy_dtype
+from ...tensors.specs import Shape
 from ..base import GUARD_BYTE, GUARD_BYTES, NAN_BYTE
 
 _ALIGNMENT = 64

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...case import GRAD, Shape
-from ...formats import Array
-from ...geometry.convolution import plan_convolution
-from ...geometry.products import plan_flattened, plan_matmul
+from ...floats.formats import Array
+from ...ops.geometry.convolution import plan_convolution
+from ...ops.geometry.products import plan_flattened, plan_matmul
+from ...tensors.specs import GRAD, Shape
 from ..base import Unsupported
 from .api import ALGORITHMS, Arg, Dims
 from .pointwise import eltwise_gradient, eltwise_of

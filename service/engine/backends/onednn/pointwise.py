@@ -2,10 +2,10 @@
 
 from ctypes import c_float
 
-from ...case import GRAD, list_slot
-from ...formats import Array
-from ...geometry.axes import align
+from ...floats.formats import Array
 from ...ops.activations import curve_arguments
+from ...ops.geometry.axes import align
+from ...tensors.specs import GRAD, list_slot
 from ..base import Unsupported
 from .api import ALGORITHMS, DATA_TYPES, Arg, Handle
 from .program import Eltwise, Primitive, Program

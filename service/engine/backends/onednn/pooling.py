@@ -1,7 +1,7 @@
 """Pooling. oneDNN's windows have one size and one stride."""
 
-from ...case import GRAD
-from ...geometry.pooling import Windows, plan_pooling
+from ...ops.geometry.pooling import Windows, plan_pooling
+from ...tensors.specs import GRAD
 from ..base import Unsupported
 from .api import ALGORITHMS, Arg, Dims
 from .program import Program

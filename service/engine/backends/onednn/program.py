@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ...case import GRAD, Case, Shape
-from ...formats import Array
-from ..base import Execution, Unsupported
+from ...cases.case import Case
+from ...floats.formats import Array
+from ...tensors.specs import GRAD, Shape
+from ..base import KernelRun, Unsupported
 from . import api
 from .api import Api, Arg, Dims, ExecArg, Handle, OnednnError
 from .buffers import Guarded
@@ -142,13 +143,13 @@ class Program(ExitStack):
     def copy(self, source: Array, target: Array) -> None:
         self._reorder((self.layout(source), source), (self.layout(target), target))
 
-    def execution(self) -> Execution:
+    def execution(self) -> KernelRun:
         outputs = {slot: buffer.array for slot, buffer in self._outputs.items()}
         # A primitive that chose a layout wrote to scratch memory first.
         is_scratch_overrun = any(buffer.is_overrun for buffer in self._scratch)
         overrun = [slot for slot, buffer in self._outputs.items() if buffer.is_overrun or is_scratch_overrun]
         steps = [step for step in self._steps if not step.startswith("reorder")] or self._steps
-        return Execution(outputs, self._seconds, f"oneDNN {self.library.version}: {', '.join(steps)}", overrun)
+        return KernelRun(outputs, self._seconds, f"oneDNN {self.library.version}: {', '.join(steps)}", overrun)
 
     def _own(self, kind: str, function: str, *arguments: Any) -> Handle:
         handle = self.library.create(function, *arguments)

@@ -1,7 +1,7 @@
 """Reductions, and the ops built on them: softmax and the norms."""
 
-from ...case import GRAD
-from ...geometry.axes import as_matrix, kept_shape, reduced_axes
+from ...ops.geometry.axes import as_matrix, kept_shape, reduced_axes
+from ...tensors.specs import GRAD
 from ..base import Unsupported
 from . import api
 from .api import ALGORITHMS, Arg

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ...case import Case
+from ...cases.case import Case
 from ...devices.ids import card_id
-from ...formats import BFLOAT16, Array
+from ...floats.formats import BFLOAT16, Array
 from ..base import DeviceLost, Unsupported
 from ..frameworks import FrameworkBackend, Tensor
 from . import kernels

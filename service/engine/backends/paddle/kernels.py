@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from ...attributes import Attributes
-from ...geometry.convolution import ConvolutionAttributes, TransposedAttributes
-from ...geometry.pooling import PoolingAttributes
 from ...ops.activations import curve_arguments
+from ...ops.attributes import Attributes
 from ...ops.cast import CastAttributes
 from ...ops.elementwise import ElementwiseAttributes
+from ...ops.geometry.convolution import ConvolutionAttributes, TransposedAttributes
+from ...ops.geometry.pooling import PoolingAttributes
 from ...ops.lookup import LookupAttributes
 from ...ops.matmul import FcAttributes, MatmulAttributes, MulAttributes
 from ...ops.norms import LayerNormAttributes

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from ...case import Case
+from ...cases.case import Case
 from ...devices.ids import card_id
-from ...formats import Array
+from ...floats.formats import Array
 from ..base import DeviceLost, Unsupported
 from ..frameworks import FrameworkBackend, Tensor
 from . import kernels, windows

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 from importlib import import_module
 
-from ...attributes import Attributes
-from ...geometry.axes import align, as_matrix, reduced_axes
-from ...geometry.products import plan_flattened, plan_matmul
 from ...ops.activations import curve_arguments
+from ...ops.attributes import Attributes
 from ...ops.cast import CastAttributes
 from ...ops.elementwise import ElementwiseAttributes
+from ...ops.geometry.axes import align, as_matrix, reduced_axes
+from ...ops.geometry.products import plan_flattened, plan_matmul
 from ...ops.lookup import LookupAttributes
 from ...ops.matmul import FcAttributes, MatmulAttributes, MulAttributes
 from ...ops.norms import LayerNormAttributes

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...formats import BFLOAT16, Array
+from ...floats.formats import BFLOAT16, Array
 
 
 def to_tensor(array: Array, device: str) -> Any:

@@ -2,8 +2,8 @@
 
 import math
 
-from ...geometry.convolution import Convolution, ConvolutionAttributes, TransposedAttributes, plan_convolution
-from ...geometry.pooling import PoolingAttributes, plan_pooling
+from ...ops.geometry.convolution import Convolution, ConvolutionAttributes, TransposedAttributes, plan_convolution
+from ...ops.geometry.pooling import PoolingAttributes, plan_pooling
 from ..base import Unsupported
 from ..frameworks import Kernel, Library, Tensor, Tensors, widens_output
 from .kernels import activate

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ....errors import InvalidInput
-from ...formats import Array
+from ...floats.formats import Array
 from ..json import json_items, pieces
 from ..lazy import LazyTensor
 from .cells import array_of_cells

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ....errors import InvalidInput, quote
-from ...formats import FORMATS, Array
-from ...rounding import round_nearest_even
+from ...floats.formats import FORMATS, Array
+from ...floats.rounding import round_nearest_even
 from ..lazy import Shape
 from ..numbers import EXACT_INTEGERS, HEX_PATTERN, BadElement, array_of_bits, array_of_numbers, beyond_float64
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...formats import FLOAT32, Array
-from ...rounding import round_nearest_even
+from ...floats.formats import FLOAT32, Array
+from ...floats.rounding import round_nearest_even
 from .evidence import MOST, NEARLY_ALL, Cause, Evidence, share
 
 _LANES = (1, 8, 16, 32)

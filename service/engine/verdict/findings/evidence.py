@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ...formats import Array
-from ..distances import widen
-from ..formula import Bounds, Formula
+from ...floats.distances import widen
+from ...floats.formats import Array
+from ...intervals.formula import Bounds, Formula
+from ...intervals.precision import REFERENCE, Precision
 from ..grading import Grading
-from ..precision import REFERENCE, Precision
 from ..report import FindingKind
 
 SAMPLE_ELEMENTS = 2**14

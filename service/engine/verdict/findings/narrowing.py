@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from ...formats import BFLOAT16, FLOAT16, FLOAT32, Array
-from ...rounding import round_nearest_even
+from ...floats.formats import BFLOAT16, FLOAT16, FLOAT32, Array
+from ...floats.rounding import round_nearest_even
 from .evidence import NEARLY_ALL, Cause, Evidence, share
 
 _FEWEST_VALUES = 3

@@ -5,7 +5,7 @@ from itertools import permutations
 
 import numpy as np
 
-from ...formats import Array, format_of
+from ...floats.formats import Array, format_of
 from .evidence import BEYOND_CHANCE, MOST, NEARLY_ALL, Cause, Evidence, share
 
 _WIDTHS = (256, 128, 64, 32, 16, 8, 4)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...formats import FLOAT32, Array
-from ...rounding import round_nearest_even, round_toward_zero
+from ...floats.formats import FLOAT32, Array
+from ...floats.rounding import round_nearest_even, round_toward_zero
 from .evidence import BEYOND_CHANCE, NEARLY_ALL, Cause, Evidence, share
 
 # Each telling element is a toss of a coin for a kernel with some other fault. A cast has no other arithmetic to blame.

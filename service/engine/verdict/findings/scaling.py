@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...formats import FLOAT32
+from ...floats.formats import FLOAT32
 from .evidence import BEYOND_CHANCE, Cause, Evidence, share
 
 # A rounded divisor and its rounded reciprocal scale a whole output, and are no fault.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...formats import FLOAT16, Array, format_of
+from ...floats.formats import FLOAT16, Array, format_of
 from .evidence import NEARLY_ALL, Cause, Evidence, share
 
 # The earliest that an unshifted exp overflows: in float16, or in the tanh form of gelu, which cubes its input.

@@ -1,8 +1,18 @@
 """The output is right, for another op."""
 
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
-from .evidence import SAMPLE_ELEMENTS, Cause, Evidence
+from ....errors import InvalidInput
+from ...cases.case import Case
+from ...cases.reference import formula_of
+from ...cases.signatures import forward_shapes
+from ...floats.formats import FORMATS, Array
+from ...ops import OPS
+from .evidence import SAMPLE_ELEMENTS, Cause, Evidence, Variant
 
 # A variant that is split into other rows may need far more of the output than the sample holds.
 _MOST_ELEMENTS = 64 * SAMPLE_ELEMENTS
@@ -17,3 +27,33 @@ def wrong_variant(e: Evidence) -> Cause | None:
         if is_affordable and e.matches(variant.formula, e.index):
             return Cause(variant.kind, f"The output matches this op {variant.phrase} ({e.example(e.is_suspect)}).")
     return None
+
+
+def variants_of(case: Case, output: str) -> Iterator[Variant]:
+    """The formula as a kernel would compute it that mistook an attribute, or an input's layout."""
+    op, shapes = OPS[case.op], forward_shapes(case)
+    for change in op.variants(shapes, case.attrs):
+        attrs = case.attrs.model_copy(update=change)
+        try:
+            if op.output_shapes(shapes, attrs) != op.output_shapes(shapes, case.attrs):
+                continue
+            op.check_values(case.tensors, attrs)
+        except InvalidInput:
+            continue
+        stated = ", ".join(f"{name}={json.dumps(value)}" for name, value in change.items())
+        formula = formula_of(replace(case, attrs=attrs), output)
+        yield Variant("layout" if "data_format" in change else "wrong_variant", f"with {stated}", formula)
+    for phrase, tensors in _misreadings(case):
+        yield Variant("layout", phrase, formula_of(replace(case, tensors={**case.tensors, **tensors}), output))
+
+
+def _misreadings(case: Case) -> Iterator[tuple[str, dict[str, Array]]]:
+    floats = {slot: array for slot, array in case.tensors.items() if array.dtype.name in FORMATS}
+    if strided := {slot: array for slot, array in floats.items() if not array.flags.c_contiguous}:
+        misread = {slot: array.ravel("K").reshape(array.shape) for slot, array in strided.items()}
+        yield f"on {' and '.join(misread)} read in memory order, as if contiguous", misread
+    for slot, array in floats.items() if OPS[case.op].multiplies else ():
+        if array.ndim == 2:
+            yield f"on {slot} read by columns", {slot: array.reshape(array.shape[::-1]).T}
+        if slot == "Filter":
+            yield "on a Filter turned by 180 degrees", {slot: array[..., ::-1, ::-1]}

@@ -16,7 +16,7 @@ import numpy as np
 from bf16check.engine.backends.base import Availability
 from bf16check.engine.backends.cuda.card import Card
 from bf16check.engine.backends.cupy import CupyBackend
-from bf16check.engine.formats import numpy_dtype
+from bf16check.engine.floats.formats import numpy_dtype
 from tests.engine.devices.cards import card
 
 SHIM = Path(__file__).with_name("host_shim.h")

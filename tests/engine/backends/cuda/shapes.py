@@ -1,9 +1,9 @@
 """Cases beyond the named ones, for each way in which the launch code can lay out its work."""
 
-from bf16check.engine.catalog import Check
-from bf16check.engine.data import integers, normal
+from bf16check.engine.cases.catalog import Check
 from bf16check.engine.ops import OPS
-from bf16check.engine.recipes import Recipe
+from bf16check.engine.ops.recipes.generators import integers, normal
+from bf16check.engine.ops.recipes.recipe import Recipe
 
 
 def _cases():

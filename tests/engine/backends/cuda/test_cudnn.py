@@ -10,7 +10,7 @@ from bf16check.engine.backends.cuda.program import Program
 from bf16check.engine.backends.cudnn import CudnnBackend
 from bf16check.engine.backends.cudnn.graph import Graph
 from bf16check.engine.backends.cudnn.session import Session, load_frontend
-from bf16check.engine.catalog import find_check, select_checks
+from bf16check.engine.cases.catalog import find_check, select_checks
 from tests.engine.backends.cuda.host_card import HostCard
 from tests.engine.backends.cuda.shapes import layout_checks
 from tests.engine.devices.cards import card

@@ -7,7 +7,7 @@ import pytest
 
 from bf16check.engine.backends.cupy import CupyBackend
 from bf16check.engine.backends.cupy.launch import KERNELS
-from bf16check.engine.catalog import find_check, select_checks
+from bf16check.engine.cases.catalog import find_check, select_checks
 from bf16check.engine.check import run_check
 from bf16check.engine.ops import OPS
 from tests.engine.backends.cuda.host_card import HostBuild

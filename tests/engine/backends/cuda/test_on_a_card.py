@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from bf16check.engine.backends import BACKENDS
-from bf16check.engine.catalog import find_check, select_checks
+from bf16check.engine.cases.catalog import find_check, select_checks
 from bf16check.engine.check import run_check
 from bf16check.engine.devices.cuda import probe_cuda
 from tests.engine.backends.cuda.shapes import layout_checks
@@ -67,7 +67,7 @@ def test_the_service_reports_the_cards_and_runs_on_them(http, gpus):
 MISALIGNED_READ = """
 from dataclasses import replace
 from bf16check.engine.backends.cupy import CupyBackend
-from bf16check.engine.catalog import find_check
+from bf16check.engine.cases.catalog import find_check
 
 class Misaligned(CupyBackend):
     def build(self, program):

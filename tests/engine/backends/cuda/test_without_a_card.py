@@ -9,7 +9,7 @@ from bf16check.engine.backends.base import DeviceLost, Unsupported
 from bf16check.engine.backends.cuda.card import Gemm, Matrices
 from bf16check.engine.backends.cudnn import CudnnBackend
 from bf16check.engine.backends.cupy import CupyBackend
-from bf16check.engine.catalog import find_check
+from bf16check.engine.cases.catalog import find_check
 from bf16check.engine.check import run_check
 from bf16check.engine.devices.libraries import MissingLibrary, load_library
 from bf16check.engine.ops import OPS

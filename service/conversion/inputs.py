@@ -1,0 +1,191 @@
+"""What there is to convert: the input read in its format, with `from` and `shape` applied."""
+
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from ..engine.floats.formats import FORMATS, Array, numpy_dtype
+from ..engine.tensors.file_types import HEAD_BYTES, binary_format
+from ..engine.tensors.json import NotJson, decode_text, parse_json, read_json_tensor
+from ..engine.tensors.lazy import Checkpoint, LazyTensor, fitted_shape, native
+from ..engine.tensors.npy import read_npy_header
+from ..engine.tensors.npz import read_npz
+from ..engine.tensors.raw import read_raw
+from ..engine.tensors.safetensors import header_length, read_safetensors
+from ..engine.tensors.text import read_text
+from ..errors import InvalidInput, TooLarge, quote
+from ..settings import Settings
+from .options import TEXT_FORMATS, Format, Options
+
+ARRAY_NAME = "tensor"
+"""The name of a lone array where a name is needed."""
+
+FLOAT_DTYPES = {each.dtype for each in FORMATS.values()}
+
+_CURL_ADVICE = (
+    "The body has no line break. If it came from a file, send that with curl --data-binary @FILE: "
+    "-d @FILE strips line breaks, which joins rows and numbers."
+)
+_JSON_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*+([\[{])")
+
+
+@dataclass(frozen=True)
+class ConversionInput:
+    format: Format
+    content: Checkpoint
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def is_checkpoint(self) -> bool:
+        return self.format in ("npz", "safetensors")
+
+
+def sniffed_format(head: bytes, options: Options) -> Format | None:
+    """None for JSON or text, which only parsing tells apart."""
+    if options.format == "raw":
+        return "raw"
+    found = binary_format(head)
+    if options.format and options.format != found and (found or options.format not in TEXT_FORMATS):
+        signature = f"the signature of {found}" if found else "no such signature"
+        raise InvalidInput(f"The format is given as {options.format}, but the input has {signature}.")
+    return options.format or found
+
+
+def size_setting(format: Format | None) -> str:
+    """The setting that limits an input of this format."""
+    return "max_json_bytes" if format in (None, *TEXT_FORMATS) else "max_file_bytes"
+
+
+@contextmanager
+def open_file(
+    path: Path, options: Options, settings: Settings, scratch: Path | None, is_form: bool = False
+) -> Iterator[ConversionInput]:
+    """Reads only the headers of a binary file. Its tensors can be read until the block ends."""
+    with path.open("rb") as stream:
+        yield read_binary(stream, path, options, settings, scratch) or read_characters(stream.read(), options, is_form)
+
+
+def read_binary(
+    stream: IO[bytes], path: Path, options: Options, settings: Settings, scratch: Path | None
+) -> ConversionInput | None:
+    """None for JSON and text. `stream` holds the bytes of `path`, of which only the header is read by that name."""
+    head, size = stream.read(HEAD_BYTES), stream.seek(0, io.SEEK_END)
+    stream.seek(0)
+    format = sniffed_format(head, options)
+    require_within(size, settings, size_setting(format), "The input")
+    match format:
+        case "safetensors":
+            require_within(min(header_length(head), size), settings, "max_json_bytes", "The safetensors header")
+            return _checkpoint(format, read_safetensors(path, stream), options)
+        case "npz":
+            archive = read_npz(stream, settings.max_file_bytes, "BF16CHECK_MAX_FILE_BYTES", scratch)
+            return _checkpoint(format, archive, options)
+        case "npy":
+            header = read_npy_header(stream, size)
+            tensor = LazyTensor(native(header.dtype), header.shape, lambda: header.blocks(stream, scratch))
+            return _array(format, tensor, options, [], is_sequential=not header.is_fortran)
+        case "raw":
+            if options.source_dtype is None:
+                raise InvalidInput("Raw bytes do not tell their dtype. Name it, as in from=float32.")
+            return _array(format, read_raw(stream, size, options.source_dtype), options, [])
+    return None
+
+
+def require_within(size: int, settings: Settings, setting: str, what: str) -> None:
+    if size > (limit := getattr(settings, setting)):
+        raise TooLarge(f"{what} is larger than BF16CHECK_{setting.upper()} ({limit} bytes).")
+
+
+def read_characters(data: bytes, options: Options, is_form: bool = False) -> ConversionInput:
+    """JSON if it parses, and otherwise text. `is_form` says that it was sent as curl's `-d` sends it."""
+    opening = found[1] if (found := _JSON_OPENING.match(data)) else None
+    may_be_stripped = is_form and opening is None and bool(data) and b"\n" not in data and b"\0" not in data
+    try:
+        source = _read_json_or_text(data, options, must_be_json=options.format == "json" or opening == b"{")
+    except InvalidInput as error:
+        raise InvalidInput(f"{error} {_CURL_ADVICE}" if may_be_stripped else str(error)) from None
+    if may_be_stripped:
+        source.warnings.append(_CURL_ADVICE)
+    return source
+
+
+def _read_json_or_text(data: bytes, options: Options, must_be_json: bool) -> ConversionInput:
+    if options.format != "text":
+        try:
+            return _parsed("json", read_json_tensor(parse_json(data), options.source_dtype, "JSON"), options, [])
+        except NotJson:
+            if must_be_json:
+                raise
+    array, warnings = read_text(decode_text(data), options.source_dtype)
+    return _parsed("text", array, options, warnings)
+
+
+def read_typed(text: str, are_bits: bool, options: Options) -> ConversionInput:
+    """Values or bits from a query or a command line."""
+    if options.format == "json" and not are_bits:
+        return read_characters(text.encode(errors="replace"), options)
+    if options.format not in (None, "text"):
+        raise InvalidInput(f"The format {options.format} is for a file, and these are typed numbers. Leave it out.")
+    array, warnings = read_text(text, options.source_dtype, are_bits)
+    return _parsed("text", array, options, warnings)
+
+
+def _parsed(format: Format, array: Array, options: Options, warnings: list[str]) -> ConversionInput:
+    if options.source_dtype in ("bfloat16", "float16", "float32") and (infinite := np.count_nonzero(np.isinf(array))):
+        warnings.append(
+            f"{infinite} of the values are infinite as {options.source_dtype}, before any conversion. "
+            "The report does not count them as overflowed."
+        )
+    return _array(format, LazyTensor.of(array), options, warnings)
+
+
+def _array(
+    format: Format, tensor: LazyTensor, options: Options, warnings: list[str], is_sequential: bool = True
+) -> ConversionInput:
+    named = options.source_dtype
+    if tensor.dtype not in FLOAT_DTYPES and tensor.dtype.kind not in "iu":
+        raise InvalidInput(
+            f"The array's dtype is {quote(tensor.dtype)}. Only integers and floats of 16 to 64 bits are converted."
+        )
+    if named is None:
+        if tensor.dtype == np.uint16:
+            raise InvalidInput(
+                "A uint16 array may hold bfloat16 bit patterns or integers. "
+                "Say which: from=bfloat16 for bits, from=uint16 for integers."
+            )
+    elif named in ("bfloat16", "float16") and tensor.dtype in (np.uint16, np.int16):
+        tensor = tensor.view(numpy_dtype(named))
+    elif tensor.dtype != numpy_dtype(named):
+        raise InvalidInput(f"The input says that it is {tensor.dtype}, but 'from' says {named}. Leave 'from' out.")
+    if options.shape is not None:
+        tensor = replace(tensor, shape=fitted_shape(options.shape, tensor.size))
+    return ConversionInput(format, Checkpoint({ARRAY_NAME: tensor}, is_sequential=is_sequential), warnings)
+
+
+def _checkpoint(format: Format, content: Checkpoint, options: Options) -> ConversionInput:
+    if options.shape is not None:
+        raise InvalidInput(f"Each tensor of a {format} file has its own shape. Leave 'shape' out.")
+    plain = {name: tensor for name, tensor in content.tensors.items() if isinstance(tensor, LazyTensor)}
+    for name, tensor in plain.items():
+        if tensor.dtype.kind == "f" and tensor.dtype not in FLOAT_DTYPES:
+            raise InvalidInput(f"Tensor {quote(name)} is a long double, whose layout is unknown. Save it as float64.")
+
+    named, warnings = options.source_dtype, []
+    maybe_bits = {name: tensor for name, tensor in plain.items() if tensor.dtype == np.uint16}
+    if maybe_bits and named in ("bfloat16", "float16"):
+        floats = {name: tensor.view(numpy_dtype(named)) for name, tensor in maybe_bits.items()}
+        content = replace(content, tensors=content.tensors | floats)
+    elif named is not None and all(tensor.dtype != numpy_dtype(named) for tensor in plain.values()):
+        raise InvalidInput(f"'from' says {named}, but the file holds no such tensor. Leave 'from' out.")
+    elif maybe_bits and named != "uint16":
+        warnings.append(
+            f"Tensors of uint16, such as {quote(next(iter(maybe_bits)))}, were passed through as integers. "
+            "If they are bfloat16 bit patterns, give from=bfloat16."
+        )
+    return ConversionInput(format, content, warnings)

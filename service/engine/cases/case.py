@@ -1,0 +1,30 @@
+"""A case: one call of a kernel, with its inputs and the outputs that it owes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..floats.formats import Array
+from ..tensors.specs import GRAD, Direction, TensorSpec
+
+
+@dataclass(frozen=True)
+class Signature:
+    """All of a case but its data, so that it can be listed, checked and priced before anything is allocated."""
+
+    op: str
+    dtype: str
+    attrs: Any
+    """An instance of the op's attribute model."""
+    inputs: Mapping[str, TensorSpec]
+    outputs: Mapping[str, TensorSpec]
+
+    @property
+    def direction(self) -> Direction:
+        return "grad" if any(slot.endswith(GRAD) for slot in self.inputs) else "forward"
+
+
+@dataclass(frozen=True)
+class Case(Signature):
+    tensors: Mapping[str, Array]
+    """The inputs by slot. They are read-only, and may be strided views."""

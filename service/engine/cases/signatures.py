@@ -1,0 +1,95 @@
+"""From an op, attributes and the dtypes and shapes of some inputs, to a checked Signature."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from ...errors import InvalidInput, unknown
+from ..floats.formats import CASE_DTYPES, FORMATS
+from ..ops.base import Op, Slot
+from ..tensors.specs import GRAD, MAX_RANK, Shape, TensorSpec, list_slot
+from .case import Signature
+
+
+def input_slot(op: Op[Any], name: str) -> Slot | None:
+    """The slot that a tensor of this name fills."""
+    return next((slot for slot in op.inputs if slot.takes(name)), None)
+
+
+def upstream_slot(op: Op[Any]) -> str:
+    return op.outputs[0].name + GRAD
+
+
+def input_names(op: Op[Any]) -> list[str]:
+    return [slot.first_tensor for slot in op.inputs] + [upstream_slot(op)] * op.has_gradient
+
+
+def slot_dtypes(slot: Slot, case_dtype: str) -> list[str]:
+    return list(dict.fromkeys(case_dtype if dtype == "case" else dtype for dtype in slot.dtypes))
+
+
+def in_slot_order(op: Op[Any], names: Iterable[str]) -> list[str]:
+    """The forward inputs among these names. Refuses strangers and missing slots."""
+    given = dict.fromkeys(names)
+    ordered: list[str] = []
+    for slot in op.inputs:
+        members = list_slot(given, slot.name) if slot.is_list else [slot.name] * (slot.name in given)
+        if not members and not slot.optional:
+            ordered.append(slot.first_tensor)
+        ordered += members
+    for name in sorted(given.keys() - {*ordered, *input_names(op)}):
+        if input_slot(op, name):
+            raise InvalidInput(unknown("input", name, ordered) + " A list is numbered from 0, without gaps.")
+        raise InvalidInput(unknown(f"input of {op.name}", name, input_names(op)))
+    if missing := [name for name in ordered if name not in given]:
+        raise InvalidInput(f"{op.name} needs the input {' and '.join(missing)}.")
+    return ordered
+
+
+def sign(
+    op: Op[Any], attrs: Any, inputs: Mapping[str, TensorSpec], dtype: str | None, grad: Sequence[str] | None = None
+) -> Signature:
+    """`grad` names the inputs to differentiate by, and is None in a forward case."""
+    specs = {name: inputs[name] for name in in_slot_order(op, inputs)}
+    for name, spec in inputs.items():
+        if len(spec.shape) > MAX_RANK:
+            raise InvalidInput(f"{name} has {len(spec.shape)} dimensions, and at most {MAX_RANK} are allowed.")
+    dtype = op.case_dtype({name: spec.dtype for name, spec in specs.items()}, attrs, dtype)
+    if dtype not in CASE_DTYPES:
+        name, spec = next(iter(specs.items()))
+        raise InvalidInput(f"A case of {op.name} is in bfloat16, float16 or float32, but {name} is {spec.dtype}.")
+    for name, spec in specs.items():
+        allowed = slot_dtypes(input_slot(op, name) or op.inputs[0], dtype)
+        if spec.dtype not in allowed:
+            raise InvalidInput(f"{name} is {spec.dtype}, but in a {dtype} case it must be {' or '.join(allowed)}.")
+    shapes = op.output_shapes({name: spec.shape for name, spec in specs.items()}, attrs)
+    outputs = {
+        slot.name: TensorSpec(
+            dtype=slot_dtypes(slot, op.output_dtype(attrs, dtype))[0], shape=shapes[slot.name], optional=slot.optional
+        )
+        for slot in op.outputs
+    }
+    if grad is None:
+        return Signature(op.name, dtype, attrs, specs, outputs)
+
+    if not op.has_gradient:
+        raise InvalidInput(f"{op.name} has no gradient.")
+    for name in grad:
+        if name not in differentiable(specs):
+            raise InvalidInput(unknown("input to differentiate by", name, differentiable(specs)))
+    upstream, due = upstream_slot(op), outputs[op.outputs[0].name]
+    require_spec(upstream, inputs.get(upstream, due), due)
+    gradients = {name + GRAD: spec for name, spec in specs.items() if name in grad}
+    return Signature(op.name, dtype, attrs, specs | {upstream: due}, gradients)
+
+
+def forward_shapes(signature: Signature) -> dict[str, Shape]:
+    return {name: spec.shape for name, spec in signature.inputs.items() if not name.endswith(GRAD)}
+
+
+def differentiable(inputs: Mapping[str, TensorSpec]) -> list[str]:
+    return [name for name, spec in inputs.items() if spec.dtype in FORMATS and not name.endswith(GRAD)]
+
+
+def require_spec(name: str, given: TensorSpec, due: TensorSpec) -> None:
+    if (given.dtype, given.shape) != (due.dtype, due.shape):
+        raise InvalidInput(f"{name} must be {due.dtype} {list(due.shape)}, but is {given.dtype} {list(given.shape)}.")

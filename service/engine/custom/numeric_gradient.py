@@ -1,0 +1,58 @@
+"""Central differences of the reference."""
+
+import numpy as np
+
+from ..cases.case import Case, Signature
+from ..cases.cost import flops
+from ..cases.reference import formula_of, split_into_rows
+from ..cases.signatures import upstream_slot
+from ..floats.formats import Array
+from ..intervals.formula import Formula
+from ..ops import OPS
+from ..tensors.specs import GRAD
+
+
+def _forward(signature: Signature) -> Signature:
+    op = OPS[signature.op]
+    inputs = dict(signature.inputs)
+    output = inputs.pop(upstream_slot(op))
+    return Signature(op.name, signature.dtype, signature.attrs, inputs, {op.outputs[0].name: output})
+
+
+def numeric_flops(signature: Signature) -> float:
+    """Two evaluations for each element: of its own row where the op has rows, else of the whole case."""
+    forward = _forward(signature)
+    split, _ = split_into_rows(forward, next(iter(forward.outputs)))
+    rows = {slot: max(shape[0], 1) for slot, shape in split.items()}
+    evaluations = sum(2 * spec.size / rows.get(name.removesuffix(GRAD), 1) for name, spec in signature.outputs.items())
+    return evaluations * flops(forward)
+
+
+def central_differences(case: Case, slot: str, delta: float) -> Array:
+    """The derivative of sum(upstream * output) with respect to one input."""
+    signature = _forward(case)
+    forward = Case(**vars(signature), tensors={name: case.tensors[name] for name in signature.inputs})
+    formula = formula_of(forward, next(iter(forward.outputs))).with_floats(lambda array: array.astype(np.float64))
+    upstream = case.tensors[upstream_slot(OPS[case.op])].astype(np.float64).reshape(formula.rows, formula.row_length)
+    size = case.tensors[slot].size
+    gradient = np.empty(size)
+    if slot not in formula.row_slots:
+        for element in range(size):
+            gradient[element] = _change(formula, slot, np.array([element]), delta) @ upstream.ravel()
+    else:
+        # Rows do not affect each other, so one evaluation takes a block of copies, each with another element moved.
+        row_size = size // max(formula.rows, 1)
+        for start in range(0, size, formula.rows_per_block):
+            row, column = np.divmod(np.arange(start, min(start + formula.rows_per_block, size)), row_size)
+            change = _change(formula.restricted(row), slot, np.arange(row.size) * row_size + column, delta)
+            gradient[start : start + row.size] = (change.reshape(upstream[row].shape) * upstream[row]).sum(1)
+    return gradient.reshape(case.tensors[slot].shape) / (2 * delta)
+
+
+def _change(formula: Formula, slot: str, elements: Array, delta: float) -> Array:
+    def moved_by(step: float) -> Array:
+        moved = formula.inputs[slot].copy()
+        moved.flat[elements] += step
+        return formula.with_inputs({slot: moved}).reference()
+
+    return np.asarray(moved_by(delta) - moved_by(-delta))

@@ -1,0 +1,122 @@
+"""Judges outputs that the caller computed: for a named check, or for inputs of their own."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, WithJsonSchema
+
+from ...errors import InvalidInput, TooLarge, unknown
+from ...models import RequestModel
+from ..cases.catalog import Check, fill
+from ..cases.cost import Limits
+from ..cases.signatures import differentiable, input_names, input_slot, sign, upstream_slot
+from ..floats.formats import Array, CaseDtype
+from ..ops.base import Op
+from ..tensors.bundle import bundle_format, parse_json_bundle, read_bundle
+from ..tensors.file_types import HEAD_BYTES
+from ..tensors.json import TENSOR_SCHEMA
+from ..tensors.specs import GRAD
+from ..verdict.judge import judge
+from ..verdict.policy import Policy
+from ..verdict.result import Result
+from .reading import read_attrs, read_inputs, read_tensor
+
+TensorNodes = Annotated[dict[str, Any], WithJsonSchema({"type": "object", "additionalProperties": TENSOR_SCHEMA})]
+
+
+class Upload(RequestModel):
+    """The caller's own case and their kernel's outputs."""
+
+    attrs: dict[str, Any] = Field({})
+    dtype: CaseDtype | None = None
+    inputs: TensorNodes
+    outputs: TensorNodes
+
+
+@dataclass(frozen=True)
+class Bundle:
+    path: Path
+    limits: Limits
+
+    def read(self, dtypes: Mapping[str, str], otherwise: str) -> dict[str, Any]:
+        """Arrays by slot, or a parsed JSON object. `dtypes` says where uint16 in an `.npz` stands for bfloat16."""
+        size = self.path.stat().st_size
+        if not size:
+            raise InvalidInput("The bundle is empty. With curl, send it as --data-binary @FILE.")
+        with self.path.open("rb") as file:
+            if bundle_format(file.read(HEAD_BYTES)) != "json":
+                return read_bundle(self.path, lambda slot: dtypes.get(slot, otherwise), self.limits.bundle_bytes)
+        if size > self.limits.json_bytes:
+            raise TooLarge(
+                f"The JSON is larger than BF16CHECK_MAX_JSON_BYTES ({self.limits.json_bytes} bytes). Send safetensors."
+            )
+        # What a bare list holds depends on the other tensors, so they are read later.
+        return parse_json_bundle(self.path.read_bytes())
+
+
+def verify_check(check: Check, outputs: Mapping[str, Any], seed: int, policy: Policy) -> Result:
+    """`outputs` holds arrays or JSON tensors."""
+    due = check.signature.outputs
+    arrays = {name: _read_output(name, node, due) for name, node in outputs.items()}
+    return judge(check.case(seed), arrays, policy, check=check.name, seed=seed)
+
+
+def verify_check_bundle(check: Check, bundle: Bundle, seed: int, policy: Policy) -> Result:
+    outputs = bundle.read({name: spec.dtype for name, spec in check.signature.outputs.items()}, check.dtype)
+    return verify_check(check, outputs, seed, policy)
+
+
+def verify_case(op: Op[Any], upload: Upload, policy: Policy, limits: Limits, *more_attrs: Mapping[str, Any]) -> Result:
+    """Judges the outputs that it is given, at least one."""
+    stated = read_attrs(op, upload.attrs, *more_attrs)
+    sources, specs = read_inputs(op, stated.attrs, upload.inputs, upload.dtype, may_generate=False)
+    if upstream_slot(op) not in specs and op.has_gradient and any(name.endswith(GRAD) for name in upload.outputs):
+        raise InvalidInput(f"A gradient can be judged only with the upstream gradient {upstream_slot(op)} as an input.")
+    signature = sign(
+        op, stated.attrs, specs, upload.dtype, differentiable(specs) if upstream_slot(op) in specs else None
+    )
+    if not upload.outputs:
+        raise InvalidInput(f"There is no output to judge. Give at least one of {', '.join(signature.outputs)}.")
+    outputs = {name: _read_output(name, node, signature.outputs) for name, node in upload.outputs.items()}
+    signature = replace(signature, outputs={name: spec for name, spec in signature.outputs.items() if name in outputs})
+    limits.admit(signature, runs_kernel=False)
+    warnings = stated.warnings + [f"The {name} backend is not used: the outputs are given." for name in stated.backends]
+    return judge(fill(signature, sources, key=""), outputs, policy, warnings=warnings)
+
+
+def verify_case_bundle(
+    op: Op[Any], bundle: Bundle, dtype: str | None, policy: Policy, *attrs: Mapping[str, Any]
+) -> Result:
+    """The bundle holds inputs and outputs side by side, or is the JSON of an Upload."""
+    content = bundle.read({}, dtype or "bfloat16")
+    if not content.keys() & {"inputs", "outputs"}:
+        content = {name: content.pop(name) for name in ("attrs", "dtype") if name in content} | sort_slots(op, content)
+    if dtype is not None and content.get("dtype") is None:
+        content, dtype = content | {"dtype": dtype}, None
+    upload = Upload.parse(content, "field")
+    if dtype not in (None, upload.dtype):
+        raise InvalidInput(f"The query says dtype={dtype}, and the body {upload.dtype}. Give it once.")
+    return verify_case(op, upload, policy, bundle.limits, *attrs)
+
+
+def sort_slots(op: Op[Any], tensors: Mapping[str, Any]) -> dict[str, Any]:
+    """Tells inputs from outputs by their names."""
+    output_names = [slot.name for slot in op.outputs]
+    parts: dict[str, Any] = {"inputs": {}, "outputs": {}}
+    for name, tensor in tensors.items():
+        if input_slot(op, name) or name == upstream_slot(op):
+            parts["inputs"][name] = tensor
+        elif name in output_names or input_slot(op, name.removesuffix(GRAD)):
+            parts["outputs"][name] = tensor
+        else:
+            raise InvalidInput(unknown(f"slot of {op.name}", name, input_names(op) + output_names))
+    return parts
+
+
+def _read_output(name: str, node: Any, due: Mapping[str, Any]) -> Array:
+    if name not in due:
+        hint = " A gradient case has no forward output." * any(each.endswith(GRAD) for each in due)
+        raise InvalidInput(unknown("output", name, due) + hint * (not name.endswith(GRAD)))
+    return read_tensor(node, due[name].dtype, name)

@@ -1,0 +1,1 @@
+"""Float formats as data, rounding to them, and distances in their steps."""

@@ -1,0 +1,34 @@
+"""How far an output lies from the reference, in steps of its dtype. These figures are reported; they decide nothing."""
+
+import numpy as np
+
+from .formats import Array, FloatFormat
+
+HISTOGRAM_BINS = {"0": 0, "1": 1, "2": 2, "3-4": 4, "5-16": 16, "17+": np.inf}
+
+
+def widen(values: Array) -> Array:
+    """To float64. An integer that float64 cannot hold goes to an odd neighbour, so that it matches no rounder one."""
+    with np.errstate(invalid="ignore"):
+        wide = values.astype(np.float64)
+        if values.dtype != np.int64 or not (np.abs(wide) >= 2**53).any():
+            return wide
+    high, low = (values >> 32).astype(np.float64) * 2**32, (values & 0xFFFFFFFF).astype(np.float64)
+    remainder = (high - wide) + low
+    is_even = wide.view(np.uint64) & 1 == 0
+    return np.where((remainder != 0) & is_even, np.nextafter(wide, np.copysign(np.inf, remainder)), wide)
+
+
+def ulps(got: Array, reference: Array, output_format: FloatFormat | None) -> Array:
+    """The distance between float64 arrays. It is infinite where only one side is finite, or only one is NaN."""
+    with np.errstate(all="ignore"):
+        distance = np.abs(got - reference)
+        if output_format:
+            distance /= output_format.spacing(reference)
+    return np.where(np.isnan(distance), np.inf, distance)
+
+
+def histogram(distances: Array) -> Array:
+    """Counts of elements that are not correctly rounded, by whole steps."""
+    steps = np.maximum(np.rint(distances), 1)
+    return np.bincount(np.searchsorted(list(HISTOGRAM_BINS.values()), steps), minlength=len(HISTOGRAM_BINS))

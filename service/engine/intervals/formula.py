@@ -1,0 +1,178 @@
+"""One output of a case as a function of its inputs, ready to be run at any precision and on any of its rows."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..floats.formats import FLOAT32, Array, FloatFormat, format_of
+from ..tensors.specs import GRAD, list_slot
+from .interval import Interval
+from .precision import REFERENCE, Precision
+
+BLOCK_ELEMENTS = 2**15
+"""Rows are judged in blocks of about this size, whose temporaries stay in the cache."""
+
+
+class Operands:
+    """A formula's inputs by slot, as intervals."""
+
+    def __init__(self, arrays: Mapping[str, Array], precision: Precision) -> None:
+        self.arrays = arrays
+        """The inputs as they are, for ids and shapes."""
+        self.precision = precision
+
+    def __contains__(self, slot: str) -> bool:
+        return slot in self.arrays
+
+    def __getitem__(self, slot: str) -> Interval:
+        array, precision = self.arrays[slot], self.precision
+        value = array.astype(np.float64)
+        if precision.is_reference or precision.stage is None or array.dtype == precision.stage.dtype:
+            return Interval(value, value, precision)
+        # A weight that is wider than the stage is used as it is, or rounded to it.
+        narrowed = precision.round(value, precision.stage).astype(np.float64)
+        if precision.stage.max_exponent < FLOAT32.max_exponent:
+            narrowed = np.where(np.isinf(narrowed), value, narrowed)
+        if np.array_equal(narrowed, value):
+            return Interval(value, value, precision)
+        return Interval(np.minimum(value, narrowed), np.maximum(value, narrowed), precision)
+
+    def members(self, name: str) -> list[Interval]:
+        return [self[slot] for slot in list_slot(self.arrays, name)]
+
+    @property
+    def upstream(self) -> Interval:
+        return self[next(slot for slot in self.arrays if slot.endswith(GRAD))]
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """What an output may hold, in float64: both ends are values of its dtype."""
+
+    low: Array
+    high: Array
+    maybe_nan: Array
+    may_flush: Array
+    """The interval reaches the subnormals, so a kernel that flushes may give zero."""
+
+    def accepts(self, values: Array) -> Array:
+        return np.asarray(((self.low <= values) & (values <= self.high)) | (self.maybe_nan & np.isnan(values)))
+
+    @property
+    def accepts_zero(self) -> Array:
+        return np.asarray((self.low <= 0) & (self.high >= 0))
+
+
+@dataclass(frozen=True)
+class Formula:
+    evaluate: Callable[[Operands], Interval]
+    inputs: Mapping[str, Array]
+    case_format: FloatFormat
+    output_format: FloatFormat | None
+    """None for integers and booleans."""
+    shape: tuple[int, ...]
+    rows: int = 1
+    """The output, in C order, falls into this many equal parts that can be computed apart."""
+    row_slots: frozenset[str] = frozenset()
+    """The inputs whose first axis runs over those rows. The others are shared by all rows."""
+    is_gradient: bool = False
+    keeps_sign_of_zero: bool = False
+    multiplies: bool = False
+    """It is a matrix product or a convolution."""
+    exponentiates: bool = False
+    shares_sums: bool = False
+    """All elements of a row depend on the same few sums, as in softmax, so their errors are not independent."""
+
+    @property
+    def judges_nan(self) -> bool:
+        """Whether a NaN reference demands NaN. In a gradient or an integer it marks an element that is not judged."""
+        return self.output_format is not None and not self.is_gradient
+
+    @cached_property
+    def row_length(self) -> int:
+        return math.prod(self.shape) // max(self.rows, 1)
+
+    @cached_property
+    def rows_per_block(self) -> int:
+        per_row = [self.inputs[slot].size // max(self.rows, 1) for slot in self.row_slots]
+        shared = [array.size for slot, array in self.inputs.items() if slot not in self.row_slots]
+        # Shared inputs are widened again for each block, so a block is no smaller than they are.
+        return max(max([BLOCK_ELEMENTS, *shared]) // max(1, self.row_length, *per_row), 1)
+
+    def blocks(self) -> Iterator[slice]:
+        for start in range(0, self.rows, self.rows_per_block):
+            yield slice(start, min(start + self.rows_per_block, self.rows))
+
+    def restricted(self, rows: slice | Array) -> "Formula":
+        """The same formula on some of its rows."""
+        if not self.row_slots:
+            return self
+        inputs = {slot: array[rows] if slot in self.row_slots else array for slot, array in self.inputs.items()}
+        count = len(inputs[next(iter(self.row_slots))])
+        return replace(self, inputs=inputs, rows=count, shape=(count, self.row_length))
+
+    def with_inputs(self, changed: Mapping[str, Array]) -> "Formula":
+        return replace(self, inputs={**self.inputs, **changed})
+
+    def with_floats(self, change: Callable[[Array], Array]) -> "Formula":
+        """The same formula on changed float inputs."""
+        return self.with_inputs({slot: change(array) for slot, array in self.inputs.items() if format_of(array)})
+
+    def interval(self, precision: Precision) -> Interval:
+        """The flat output, before it is rounded to its dtype."""
+        with np.errstate(all="ignore"):
+            return self.evaluate(Operands(self.inputs, precision)).moved(np.ravel)
+
+    def reference(self) -> Array:
+        """The flat float64 output. A gradient is NaN wherever it depends on a NaN or an infinite input."""
+        formula = self.with_floats(_infinities_to_nan) if self.is_gradient else self
+        return formula.interval(REFERENCE).low
+
+    def around(self, elements: Array) -> tuple["Formula", Array]:
+        """The formula on just the rows that hold these ascending flat indices, and where they lie in it."""
+        row, column = np.divmod(elements, self.row_length)
+        starts_row = np.diff(row, prepend=-1) != 0
+        return self.restricted(row[starts_row]), (np.cumsum(starts_row) - 1) * self.row_length + column
+
+    def bounds(self, precision: Precision, elements: Array | None = None) -> Bounds:
+        if elements is None:
+            return self.round_ends(self.interval(precision))
+        formula, places = self.around(elements)
+        return self.round_ends(formula.interval(precision).moved(lambda values: values[places]))
+
+    def round_ends(self, interval: Interval) -> Bounds:
+        precision, target = interval.precision, self.output_format
+        low, high, maybe_nan = interval.low, interval.high, interval.allows_nan
+        if target is None:
+            return Bounds(low, high, maybe_nan, np.zeros(low.shape, bool))
+        may_flush = (low < target.smallest_normal) & (high > -target.smallest_normal) & _is_flushable(target)
+        with np.errstate(all="ignore"):
+            if interval.unrounded and precision.work is FLOAT32:
+                # The last step is made in float32. For a lone operation on 16-bit values that changes nothing.
+                low, high = np.minimum(low, low.astype(np.float32)), np.maximum(high, high.astype(np.float32))
+            low, high = (precision.round(end, target).astype(np.float64) for end in (low, high))
+        return Bounds(low, high, maybe_nan, may_flush)
+
+
+def _is_flushable(float_format: FloatFormat | None) -> bool:
+    """Hardware flushes formats with float32's range. A long float16 softmax is all subnormal, so not that one."""
+    return float_format is not None and float_format.max_exponent == FLOAT32.max_exponent
+
+
+def flush_subnormals(array: Array) -> Array:
+    """The array itself where there is nothing to flush."""
+    if not _is_flushable(format_of(array)):
+        return array
+    with np.errstate(invalid="ignore"):
+        values = array.astype(np.float32)
+        is_subnormal = (np.abs(values) < FLOAT32.smallest_normal) & (values != 0)
+        return np.where(is_subnormal, values * 0, values).astype(array.dtype) if is_subnormal.any() else array
+
+
+def _infinities_to_nan(array: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        is_infinite = np.isinf(array)
+        return np.where(is_infinite, np.nan, array.astype(np.float64)) if is_infinite.any() else array

@@ -1,0 +1,55 @@
+"""Which roundings a formula is run with."""
+
+from dataclasses import dataclass
+
+from ..floats.formats import FLOAT32, FLOAT64, Array, FloatFormat
+from ..floats.rounding import round_nearest_even, round_toward_zero
+
+
+@dataclass(frozen=True)
+class Precision:
+    """The roundings that a kernel may make. One formula, run at each precision, gives the intervals of all grades."""
+
+    work: FloatFormat = FLOAT32
+    """The format of every step."""
+    stage: FloatFormat | None = None
+    """A format that any intermediate may also be rounded to."""
+    accumulator: FloatFormat | None = None
+    """A format that partial sums may also be rounded to."""
+    truncates: bool = False
+    """Whether results go to the stage and to the output by truncation."""
+    flushes: bool = False
+    """Whether subnormal intermediates may become zero."""
+    errors_cancel: bool = False
+    """Whether the terms of a sum, and its errors, add up like a random walk. No grade assumes it; a finding does."""
+    is_reference: bool = False
+    """Plain float64: no radius, and of several forms the first.
+
+    With a stage or an accumulator it is a simulation, in which those roundings really happen. Findings use that.
+    """
+    lanes: int = 1
+    """How many accumulators take turns in a simulated sum."""
+
+    def roundoff(self, narrow: FloatFormat | None) -> float:
+        """The relative error of rounding to the working format and then, perhaps, to a narrow one."""
+        # In float64 the ends of an interval are themselves rounded, by as much as the step that they bound.
+        work = self.work.unit_roundoff * (4 if self.work is FLOAT64 else 1)
+        return work + (1 + work) * narrow.unit_roundoff * (1 + self.truncates) if narrow else work
+
+    def underflow(self, narrow: FloatFormat | None) -> float:
+        """The absolute error of the same roundings among the subnormals."""
+        narrow_error = narrow.smallest_subnormal * (1 + self.truncates) if narrow else 0
+        return (self.work.smallest_subnormal + narrow_error) / 2
+
+    @property
+    def ceiling(self) -> float:
+        """An intermediate beyond this may have become infinite. No grade excuses an overflow of float16."""
+        if self.stage and self.stage.max_exponent == self.work.max_exponent:
+            return self.stage.largest
+        return self.work.largest
+
+    def round(self, values: Array, target: FloatFormat) -> Array:
+        return (round_toward_zero if self.truncates else round_nearest_even)(values, target)
+
+
+REFERENCE = Precision(work=FLOAT64, is_reference=True)

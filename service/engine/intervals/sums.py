@@ -1,0 +1,226 @@
+"""Sums and dot products of intervals, in any order of summation.
+
+Whatever the order, no partial sum is larger than the sum of the positive terms or that of the negative ones. Each
+addition errs by one roundoff of that peak. Where all terms are multiples of one power of two and the peak is small
+enough, every partial sum is exact and the radius is zero.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from ..floats.formats import FLOAT32, Array
+from .choices import forms
+from .interval import Interval
+from .narrow_sums import NarrowSum, stalled
+from .precision import Precision
+
+Linear = Callable[[Array], Array]
+"""Adds up chosen elements of its argument, each with weight 1."""
+Bilinear = Callable[[Array, Array], Array]
+"""Adds up products of chosen elements of its two arguments."""
+Count = int | Array
+
+_QUANTUM_SAMPLE = 256
+# A running mean rounds x - mean, a reciprocal (2 ulps and its own rounding) and their product at every step.
+_RUNNING_MEAN_ROUNDOFFS = 7
+
+
+def total(x: Interval, axes: tuple[int, ...]) -> Interval:
+    """The sum over some axes, which are kept with length 1."""
+    return summed(x, _over(axes, x.precision), math.prod(x.shape[axis] for axis in axes))
+
+
+@forms
+def total_or_product_with_ones(x: Interval, axes: tuple[int, ...]) -> Iterator[Interval]:
+    """A bias's gradient, which libraries compute on the matrix unit beside that of the weights."""
+    yield total(x, axes)
+    terms = math.prod(x.shape[axis] for axis in axes)
+    yield dot(x, x.lift(1), lambda values, one: np.asarray(values.sum(axes, keepdims=True) * one), terms)
+
+
+def mean(x: Interval, axes: tuple[int, ...]) -> Interval:
+    terms = math.prod(x.shape[axis] for axis in axes)
+    return averaged(x, _over(axes, x.precision), terms, terms)
+
+
+def sum_to_shape(x: Interval, shape: tuple[int, ...]) -> Interval:
+    """Undoes broadcasting from `shape`, as its gradient must."""
+    padded = (1,) * (len(x.shape) - len(shape)) + shape
+    axes = tuple(axis for axis, length in enumerate(padded) if length != x.shape[axis])
+    return (total(x, axes) if axes else x).reshape(shape)
+
+
+def scattered(x: Interval, targets: Array, height: int) -> Interval:
+    """Adds each row of x to the row that `targets` names, in a tensor of zeros."""
+
+    def add_up(rows: Array) -> Array:
+        sums = np.zeros((height, *rows.shape[1:]))
+        np.add.at(sums, targets, rows)
+        return sums
+
+    return summed(x, add_up, np.bincount(targets, minlength=height).reshape((height,) + (1,) * (len(x.shape) - 1)))
+
+
+def _over(axes: tuple[int, ...], precision: Precision) -> Linear:
+    if precision.is_reference and precision.accumulator:
+        return NarrowSum(axes, precision.accumulator, precision.lanes)
+    return lambda values: values.sum(axes, keepdims=True)
+
+
+def summed(x: Interval, add_up: Linear, terms: Count) -> Interval:
+    """`terms` is how many elements each sum takes."""
+    # The last addition's rounding stays owed, so a sum of two must be correctly rounded.
+    return _summed(x, add_up, np.maximum(terms - 2, 0), may_be_exact=True)
+
+
+def averaged(x: Interval, add_up: Linear, terms: Count, divisor: Count) -> Interval:
+    """A sum and a division in either order, or a running mean, which is inexact even on small integers."""
+    extra = _RUNNING_MEAN_ROUNDOFFS * (1 + np.log(np.maximum(terms, 1))) * x.precision.roundoff(None)
+    # Dividing first rounds each term, unless the divisor is a power of two.
+    extra = extra + (np.frexp(divisor)[0] != 0.5) * x.precision.roundoff(x.precision.stage)
+    result = _summed(x, add_up, terms, may_be_exact=False, extra=extra) / np.asarray(divisor)
+    # An infinity makes a running mean NaN.
+    return result if x.precision.is_reference else result.or_nan(np.isinf(result.low) | np.isinf(result.high))
+
+
+def _summed(x: Interval, add_up: Linear, additions: Count, may_be_exact: bool, extra: float | Array = 0) -> Interval:
+    x, precision = x.rounded, x.precision
+    if precision.is_reference:
+        value = add_up(x.low)
+        if precision.accumulator and not isinstance(add_up, NarrowSum):
+            value = stalled(value, add_up(1.0 * (x.low != 0)), precision.accumulator)
+        return Interval(value, value, precision, unrounded=True)
+
+    def bounds(terms: Array) -> tuple[Array, Array]:
+        value, size = add_up(terms), add_up(np.abs(terms))
+        peak = (size + np.abs(value)) / 2
+        error = _drift(additions, precision.roundoff(precision.accumulator), peak, value, precision) + extra * size
+        if may_be_exact:
+            error = np.where(_is_exact(peak, precision, [terms]), 0.0, error)
+        if precision.flushes:
+            error = error + np.minimum(additions * FLOAT32.smallest_normal, size)
+        return _spread(value, size, error, precision)
+
+    # Rounding keeps order, so the lowest terms give the lowest sum.
+    low, high = bounds(x.low)
+    if not x.is_point:
+        high = bounds(x.high)[1]
+    return _result(low, high, precision, None if x.maybe_nan is None else add_up(_nan_marks(x)) > 0)
+
+
+def dot(x: Interval, y: Interval, multiply: Bilinear, terms: Count, carried: Sequence[Interval] = ()) -> Interval:
+    """Sums of products. The products stay in the working format: no matrix unit rounds them to 16 bits.
+
+    `carried` is what the caller adds afterwards, such as a bias. It counts towards the error here, because a kernel
+    may start its accumulator with it.
+    """
+    x, y, precision = x.rounded, y.rounded, x.precision
+    (x_middle, x_radius), (y_middle, y_radius) = _middle_and_radius(x), _middle_and_radius(y)
+    value = multiply(x_middle, y_middle)
+    if precision.is_reference:
+        if precision.accumulator:
+            value = stalled(value, multiply(1.0 * (x.low != 0), 1.0 * (y.low != 0)), precision.accumulator)
+        return Interval(value, value, precision, unrounded=True)
+    x_size, y_size = np.abs(x_middle), np.abs(y_middle)
+    size = multiply(x_size, y_size)
+    inherited: float | Array = 0.0
+    if x_radius is not None:
+        inherited = inherited + multiply(x_radius, y_size if y_radius is None else y_size + y_radius)
+    if y_radius is not None:
+        inherited = inherited + multiply(x_size, y_radius)
+    starts = [np.nan_to_num(end, posinf=0, neginf=0) for addend in carried for end in addend.ends]
+    peak = reduce(np.add, [inherited, *map(np.abs, starts)]) + (size + np.abs(value)) / 2
+    size = size + inherited
+
+    roundoff = precision.roundoff(precision.accumulator)
+    # Tensor cores truncate as they accumulate, which doubles the error of each addition.
+    error = _drift(terms, roundoff + precision.roundoff(None), peak, value, precision) + roundoff * size
+    lost = FLOAT32.smallest_normal if precision.flushes else precision.underflow(precision.accumulator)
+    error += np.minimum(2 * terms * lost, size)
+    if x.is_point and y.is_point:
+        error = np.where(_is_exact(peak, precision, [x_middle, y_middle], starts), 0.0, error)
+    low, high = _spread(value, size, error + inherited, precision)
+
+    maybe_nan = None
+    if any(operand.maybe_nan is not None or _unbounded(operand).any() for operand in (x, y)):
+        # Nothing is known of a sum that takes an unbounded factor.
+        x_marks, y_marks = (_nan_marks(operand) + _unbounded(operand) for operand in (x, y))
+        maybe_nan = multiply(x_marks, np.ones(y.shape)) + multiply(np.ones(x.shape), y_marks) > 0
+        low, high = np.where(maybe_nan, -np.inf, low), np.where(maybe_nan, np.inf, high)
+    return _result(low, high, precision, maybe_nan)
+
+
+def _drift(additions: Count, roundoff: float, peak: Array, value: Array, precision: Precision) -> Array:
+    """The error of so many additions, compounded. Jeannerod and Rump's linear bound holds where that explodes."""
+    if precision.errors_cancel:
+        steps = np.sqrt(np.maximum(additions, 1))
+        return np.asarray(steps * roundoff * np.minimum(peak, np.abs(value) + 4 * peak / steps))
+    linear = additions * roundoff
+    return np.asarray(np.minimum(np.expm1(linear), 2 * linear) * peak)
+
+
+def _spread(value: Array, size: Array, error: Array, precision: Precision) -> tuple[Array, Array]:
+    """The ends around a sum. Terms of one sign cannot give the other, and a partial sum may overflow."""
+    low, high = value - error, value + error
+    if precision.accumulator or precision.flushes:
+        low, high = (
+            np.where(size == value, np.maximum(low, 0), low),
+            np.where(size == -value, np.minimum(high, 0), high),
+        )
+    if (size <= precision.ceiling / 2).all():
+        return low, high
+    low = np.where((size - value) / 2 + error > precision.ceiling, -np.inf, low)
+    high = np.where((size + value) / 2 + error > precision.ceiling, np.inf, high)
+    return np.where(np.isfinite(value), low, value), np.where(np.isfinite(value), high, value)
+
+
+def _result(low: Array, high: Array, precision: Precision, maybe_nan: Array | None) -> Interval:
+    if np.array_equal(low, high):
+        high = low
+    result = Interval(low, high, precision, maybe_nan, unrounded=True)
+    if not np.isfinite(high - low).all():
+        may_meet_infinities = np.isnan(low) | np.isnan(high) | ((low == -np.inf) & (high == np.inf))
+        result = replace(result, low=np.fmin(low, high), high=np.fmax(low, high)).or_nan(may_meet_infinities)
+    # A narrow accumulator rounds the last addition too, even on the way to a float32 output.
+    return result.rounded if precision.accumulator else result
+
+
+def _is_exact(peak: Array, precision: Precision, factors: list[Array], starts: Sequence[Array] = ()) -> Array:
+    """Where every partial sum of the products of these factors fits the accumulator without rounding."""
+    accumulator = precision.accumulator or precision.work
+    smallest = FLOAT32.smallest_normal if precision.flushes else accumulator.smallest_subnormal
+
+    def fits(samples: list[Array]) -> Array:
+        quantum = min([math.prod(map(_quantum, samples)), *map(_quantum, starts)])
+        return np.asarray((peak <= quantum * 2.0**accumulator.precision) & (quantum >= smallest))
+
+    # A few elements have a quantum no finer than the whole, and on ordinary data they already settle it.
+    hope = fits([factor.flat[:_QUANTUM_SAMPLE] for factor in factors])
+    return fits(factors) if hope.any() else hope
+
+
+def _quantum(values: Array) -> float:
+    """The largest power of two that divides every finite value."""
+    fractions, exponents = np.frexp(values[np.isfinite(values) & (values != 0)])
+    significands = np.ldexp(fractions, 53).astype(np.int64)
+    return float(np.ldexp((significands & -significands).astype(np.float64), exponents - 53).min(initial=1e150))
+
+
+def _middle_and_radius(x: Interval) -> tuple[Array, Array | None]:
+    if x.is_point:
+        return x.low, None
+    is_bounded = np.isfinite(x.high - x.low)
+    middle = np.where(is_bounded, (x.low + x.high) / 2, np.where(_unbounded(x), 0.0, x.low))
+    return middle, np.where(is_bounded, (x.high - x.low) / 2, 0.0)
+
+
+def _unbounded(x: Interval) -> Array:
+    return np.asarray(False if x.is_point else x.high - x.low == np.inf)
+
+
+def _nan_marks(x: Interval) -> Array:
+    return np.broadcast_to(0.0 if x.maybe_nan is None else x.maybe_nan.astype(np.float64), x.shape)

@@ -1,0 +1,1 @@
+"""How ops design the inputs of their named checks."""

@@ -1,0 +1,53 @@
+"""The answer to a check, as plain data."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field
+
+from ...models import Number, ResponseModel
+from .policy import Grade, Policy, Requirement
+from .report import Finding, OutputReport
+
+Status = Literal["passed", "failed", "skipped", "error", "inconclusive"]
+
+EXTERNAL = "external"
+"""The backend of outputs that the caller computed."""
+
+
+class Comparison(ResponseModel):
+    """An output held against the caller's own tolerance."""
+
+    output: str
+    against: Literal["expected", "numeric_grad", "reference"]
+    passed: bool
+    outside: int
+    max_abs_error: Number
+    max_relative_error: Number
+
+
+class Result(ResponseModel):
+    check: str | None = Field(description="Null for the caller's own case.")
+    op: str
+    dtype: str | None = Field(description="Null only where a worker was lost before it had read the upload.")
+    backend: str
+    device: str | None = None
+    seed: int
+    status: Status
+    reason: str | None = None
+    grade: Grade | None = Field(None, description="The worst grade among the outputs. Null when nothing was judged.")
+    require: Requirement
+    findings: list[Finding] = Field([])
+    outputs: list[OutputReport] = Field([])
+    tolerance: list[Comparison] = Field([])
+    warnings: list[str] = Field([])
+    implementation: str | None = Field(None, description="The library, engine or algorithm that computed it.")
+    inputs_sha256: str | None = None
+    kernel_seconds: float | None = None
+    reproduce: str | None = None
+    tensors: dict[str, dict[str, object]] | None = Field(None, description="The outputs, with `return_outputs=true`.")
+
+    @classmethod
+    def of(cls, op: str, dtype: str | None, policy: Policy, status: Status, reason: str | None, **fields: Any) -> Self:
+        """Unless `fields` say otherwise, it is of the caller's own case and outputs."""
+        fields = {"check": None, "backend": EXTERNAL, "seed": 0} | fields
+        return cls(op=op, dtype=dtype, require=policy.require, status=status, reason=reason, **fields)

@@ -1,0 +1,34 @@
+"""Base types of everything that travels as JSON."""
+
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, WithJsonSchema
+
+from .errors import InvalidInput, explain
+
+Number = Annotated[
+    float,
+    WithJsonSchema({"anyOf": [{"type": "number"}, {"type": "string", "enum": ["NaN", "Infinity", "-Infinity"]}]}),
+]
+"""A float that may be non-finite, which strict JSON has to carry as a string."""
+
+
+class ResponseModel(BaseModel):
+    """Data that the service gives. Readers ignore fields that they do not know, so an old client reads a new server."""
+
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
+
+class RequestModel(BaseModel):
+    """Data that the caller gives. Unknown fields are refused: a typo must not change a verdict."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, ser_json_inf_nan="strings")
+
+    @classmethod
+    def parse(cls, values: object, kind: str) -> Self:
+        """Raises InvalidInput. `kind` says what the fields are to the caller, such as "attribute"."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            names = [field.alias or name for name, field in cls.model_fields.items()]
+            raise InvalidInput(explain(error, kind, names)) from None

@@ -1,0 +1,1 @@
+"""What results say beside others: against a baseline, and between identical devices."""

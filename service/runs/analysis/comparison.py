@@ -1,0 +1,137 @@
+"""What changed between a run and its baseline."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+from pydantic import Field
+
+from ...engine.verdict.policy import Grade
+from ...engine.verdict.result import Status
+from ...models import ResponseModel
+from ..models import Run
+from ..outcomes import Outcome
+
+_Key = tuple[str, str, str | None, str]
+_TELLING_FIELDS = {"seed", "require", "subnormals", "rounding"}
+
+
+class Side(ResponseModel):
+    index: int = Field(description="Of the result in its run.")
+    status: Status
+    grade: Grade | None
+    known_failure: bool
+
+
+class Change(ResponseModel):
+    check: str
+    host: str
+    backend: str
+    device: str | None
+    before: Side | None = Field(description="Null where the baseline has no such result.")
+    after: Side | None
+
+
+class EnvironmentChange(ResponseModel):
+    name: str = Field(examples=["cudnn.version"])
+    before: str | None
+    after: str | None
+
+
+class RunComparison(ResponseModel):
+    run: str
+    baseline: str
+    status: Literal["passed", "failed", "error"] = Field(
+        description="`failed` with a new failure that is no known one. Otherwise `error` with lost coverage, or when "
+        "either run lacks verdicts."
+    )
+    reason: str | None
+    by_host: bool = Field(description="False for two runs on one host each, which are matched whatever its names.")
+    new_failures: list[Change] = Field(description="Failed now, and not in the baseline.")
+    fixed: list[Change] = Field(description="Passed now, after a failure, an error or an inconclusive result.")
+    grade_changes: list[Change]
+    bits_changed: list[Change] = Field(description="Other outputs from the same inputs.")
+    lost_coverage: list[Change] = Field(description="Passed or failed in the baseline, and neither now.")
+    environment_changes: list[EnvironmentChange]
+
+
+def compare(run: Run, now: Sequence[Outcome], baseline: Run, then: Sequence[Outcome]) -> RunComparison:
+    # A CI runner can have a new name for each job.
+    by_host = max(len(run.environment.hosts), len(baseline.environment.hosts)) > 1
+    after, before = ({_key(each, by_host): each for each in outcomes} for outcomes in (now, then))
+    pairs = [(before.get(key), after.get(key)) for key in after | before]
+    both = [(old, new) for old, new in pairs if old and new]
+
+    new_failures = [(old, new) for old, new in pairs if _is(new, "failed") and not _is(old, "failed")]
+    lost = [(old, new) for old, new in pairs if _is(old, "passed", "failed") and not _is(new, "passed", "failed")]
+    unknown_failures = sum(not new.known_failure for _, new in new_failures if new)
+    # These would make the run an `error`, unless an old failure has made it `failed`.
+    unjudged = sum(_is(new, "error", "inconclusive") and (old is None or _is(old, "skipped")) for old, new in pairs)
+    is_complete = run.progress.done == run.progress.total
+    reasons = [
+        *[f"New failures: {unknown_failures}."] * bool(unknown_failures),
+        *[f"Checks that no longer have a verdict: {len(lost)}."] * bool(lost),
+        *[f"New checks that have no verdict: {unjudged}."] * bool(unjudged),
+        *[f"The run's status is {run.status}."] * (run.status not in ("passed", "failed")),
+        *["The run lacks some of its results."] * (run.status == "failed" and not is_complete),
+        *["The baseline has no verdict to compare with."] * (not any(_is(old, "passed", "failed") for old in then)),
+    ]
+    return RunComparison(
+        run=run.id,
+        baseline=baseline.id,
+        status="failed" if unknown_failures else "error" if reasons else "passed",
+        reason=" ".join(reasons) or None,
+        by_host=by_host,
+        new_failures=[_change(*pair) for pair in new_failures],
+        fixed=[_change(old, new) for old, new in both if _is(new, "passed") and not _is(old, "passed", "skipped")],
+        grade_changes=[_change(old, new) for old, new in both if old.grade and new.grade and old.grade != new.grade],
+        bits_changed=[_change(old, new) for old, new in both if _bits_changed(old, new)],
+        lost_coverage=[_change(*pair) for pair in lost],
+        environment_changes=_environment_changes(_facts(baseline, by_host), _facts(run, by_host)),
+    )
+
+
+def _key(outcome: Outcome, by_host: bool) -> _Key:
+    return outcome.check, outcome.backend, outcome.device, outcome.host if by_host else ""
+
+
+def _is(outcome: Outcome | None, *statuses: Status) -> bool:
+    return outcome is not None and outcome.status in statuses
+
+
+def _bits_changed(old: Outcome, new: Outcome) -> bool:
+    """A kernel that was already seen to give other bits each time has not changed."""
+    is_comparable = old.bits is not None and new.bits is not None and old.inputs == new.inputs and old.is_steady
+    return is_comparable and (old.bits != new.bits or not new.is_steady)
+
+
+def _change(old: Outcome | None, new: Outcome | None) -> Change:
+    before, after = (each and Side.model_validate(each, from_attributes=True) for each in (old, new))
+    [*_, known] = filter(None, (old, new))
+    return Change(
+        check=known.check, host=known.host, backend=known.backend, device=known.device, before=before, after=after
+    )
+
+
+def _facts(run: Run, by_host: bool) -> dict[str, str]:
+    facts = dict(_flattened("request.", run.request.model_dump(include=_TELLING_FIELDS)))
+    for host in run.environment.hosts:
+        fields = host.model_dump(exclude={"name": True, "cuda": {"reason"}, "cudnn": {"reason"}})
+        fields |= {"host": host.name, "devices": {device.pop("id"): device for device in fields["devices"]}}
+        facts.update(_flattened(f"{host.name}: " if by_host else "", fields))
+    return facts
+
+
+def _flattened(prefix: str, fields: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            yield from _flattened(f"{prefix}{name}.", value)
+        elif value is not None:
+            yield f"{prefix}{name}", ", ".join(value) if isinstance(value, list) else str(value)
+
+
+def _environment_changes(before: dict[str, str], after: dict[str, str]) -> list[EnvironmentChange]:
+    return [
+        EnvironmentChange(name=name, before=before.get(name), after=after.get(name))
+        for name in after | before
+        if before.get(name) != after.get(name)
+    ]

@@ -1,0 +1,164 @@
+"""The odd card out: devices of one model, with the same libraries, owe the same bits."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from ...engine.devices.models import Cpu, Gpu
+from ..models import Disagreement, Environment, HostEnvironment, OddDevice, Place, Twins
+from ..outcomes import Outcome
+
+Placed = tuple[str, str, str | None]
+"""A host, a backend and a device."""
+_At = tuple[str, str | None]
+
+_TELLING_CHECKS = 3
+
+
+def twin_groups(environment: Environment, placed: Iterable[Placed]) -> list[Twins]:
+    """The groups of two or more, with nothing compared yet."""
+    return [
+        Twins(backend=backend, model=model, devices=places, compared=0, odd=[], disagreement=None)
+        for (backend, model, _), places in _by_make(environment, placed).items()
+        if len(places) > 1
+    ]
+
+
+def left_out(environment: Environment, placed: Iterable[Placed]) -> list[str]:
+    """Warnings about devices that look like twins of others, and are not."""
+    groups = _by_make(environment, placed)
+    makes = Counter((backend, model) for backend, model, _ in groups)
+    return [
+        f"{places[0]} is not compared with the other {model} on {backend}: their libraries, cores or threads differ."
+        for (backend, model, _), places in groups.items()
+        if len(places) == 1 and makes[backend, model] > 1
+    ]
+
+
+def _by_make(environment: Environment, placed: Iterable[Placed]) -> dict[tuple[str, str, object], list[Place]]:
+    devices = {(host.name, device.id): (host, device) for host in environment.hosts for device in host.devices}
+    groups: dict[tuple[str, str, object], dict[str, Place]] = defaultdict(dict)
+    for name, backend, device_id in placed:
+        if device_id and (found := devices.get((name, device_id))):
+            host, device = found
+            # Two hosts can be containers that see one card, which must not get two votes.
+            identity = device.uuid if isinstance(device, Gpu) else name
+            group = groups[backend, device.name, _make(host, backend, device)]
+            group.setdefault(identity, Place(host=name, device=device_id))
+    return {make: list(group.values()) for make, group in groups.items()}
+
+
+def _make(host: HostEnvironment, backend: str, device: Gpu | Cpu) -> object:
+    """What else a library picks its algorithm by. The driver is left out: a faulty one should be found."""
+    if isinstance(device, Gpu):
+        return host.libraries.get(backend), device.multiprocessors, host.cudnn.version
+    return host.libraries.get(backend), tuple(device.features), host.threads
+
+
+@dataclass
+class _Evidence:
+    compared: int = 0
+    differs: dict[_At, list[str]] = field(default_factory=lambda: defaultdict(list))
+    unrepeatable: dict[_At, list[str]] = field(default_factory=lambda: defaultdict(list))
+    undecided: list[str] = field(default_factory=list)
+
+    def weigh(self, check: str, voters: Sequence[Outcome]) -> None:
+        steady = [each for each in voters if each.is_steady]
+        unsteady = [each for each in voters if not each.is_steady]
+        if len(voters) == 2 and len(unsteady) == 1:
+            self.undecided.append(check)
+        if len(voters) < 2 or len(steady) <= len(voters) / 2:
+            return
+        self.compared += 1
+        [(usual, votes), *others] = Counter(each.bits for each in steady).most_common()
+        has_majority = votes > len(voters) / 2
+        if len(unsteady) == 1:
+            self.unrepeatable[_at(unsteady[0])].append(check)
+        if len(unsteady) > 1 or (others and not has_majority):
+            self.undecided.append(check)
+        for each in steady:
+            if has_majority and each.bits != usual:
+                self.differs[_at(each)].append(check)
+
+    def excuse_luck(self) -> None:
+        """For a kernel that several devices fail to repeat, as one with atomic adds does now and then.
+
+        Whoever fails on one check was unlucky. Only other bits, repeated on several checks, still tell.
+        """
+        for blamed, least in ((self.unrepeatable, math.inf), (self.differs, _TELLING_CHECKS)):
+            for at in [at for at, checks in blamed.items() if len(checks) < least]:
+                self.undecided += blamed.pop(at)
+
+    def add(self, other: "_Evidence") -> None:
+        self.compared += other.compared
+        self.undecided += dict.fromkeys(other.undecided)
+        for ours, theirs in ((self.differs, other.differs), (self.unrepeatable, other.unrepeatable)):
+            for at, checks in theirs.items():
+                ours[at] += checks
+
+
+def compare_twins(environment: Environment, placed: Iterable[Placed], outcomes: Sequence[Outcome]) -> list[Twins]:
+    return [_compared(group, environment, outcomes) for group in twin_groups(environment, placed)]
+
+
+def _compared(group: Twins, environment: Environment, outcomes: Sequence[Outcome]) -> Twins:
+    members = {(place.host, place.device) for place in group.devices}
+    by_kernel: dict[tuple[str, bool], list[Outcome]] = defaultdict(list)
+    for each in sorted(outcomes, key=lambda each: each.index):
+        if each.backend == group.backend and each.bits and _at(each) in members:
+            by_kernel[each.op, each.check.endswith(".grad")].append(each)
+    evidence = _Evidence()
+    for of_kernel in by_kernel.values():
+        evidence.add(_evidence_of_kernel(of_kernel, len(members)))
+    odd = [found for place in group.devices if (found := _odd_device(place, group, evidence, environment))]
+    return group.model_copy(
+        update={"compared": evidence.compared, "odd": odd, "disagreement": _disagreement(group, evidence)}
+    )
+
+
+def _evidence_of_kernel(outcomes: Sequence[Outcome], devices: int) -> _Evidence:
+    voters: dict[tuple[str, str | None], list[Outcome]] = defaultdict(list)
+    for each in outcomes:
+        voters[each.check, each.inputs].append(each)
+    evidence = _Evidence()
+    for (check, _), of_check in voters.items():
+        evidence.weigh(check, of_check)
+    unsteady = len({_at(each) for each in outcomes if not each.is_steady})
+    if unsteady > 1:
+        evidence.excuse_luck()
+    if unsteady > devices / 2:
+        evidence.undecided.clear()  # It is the kernel, and its results say so.
+    return evidence
+
+
+def _odd_device(place: Place, group: Twins, evidence: _Evidence, environment: Environment) -> OddDevice | None:
+    at = place.host, place.device
+    differs, unrepeatable = evidence.differs[at], evidence.unrepeatable[at]
+    faults = [f"gives other bits than the majority on {len(differs)}"] * bool(differs)
+    faults += [f"alone fails to repeat its own bits on {len(unrepeatable)}"] * bool(unrepeatable)
+    if not faults:
+        return None
+    message = (
+        f"{place} is the odd one out of {len(group.devices)} ({group.model}, {group.backend}): "
+        f"it {', and '.join(faults)} of {evidence.compared} checks."
+    )
+    drivers = {host.name: host.cuda.driver_release for host in environment.hosts}
+    others = {drivers[each.host] for each in group.devices if each != place}
+    if place.device != "cpu" and drivers[place.host] not in others:
+        message += f" It alone has the driver {drivers[place.host]}."
+    return OddDevice(**dict(place), differs=differs, unrepeatable=unrepeatable, message=message)
+
+
+def _disagreement(group: Twins, evidence: _Evidence) -> Disagreement | None:
+    if not evidence.undecided:
+        return None
+    is_pair = len(group.devices) == 2
+    who = " and ".join(map(str, group.devices)) if is_pair else f"{len(group.devices)} devices"
+    why = "It takes a third device to tell which is wrong." if is_pair else "No single device stands out on those."
+    message = f"{who} ({group.model}, {group.backend}) disagree on {len(evidence.undecided)} of the checks. {why}"
+    return Disagreement(checks=evidence.undecided, message=message)
+
+
+def _at(outcome: Outcome) -> _At:
+    return outcome.host, outcome.device

@@ -1,0 +1,47 @@
+"""Where a run's jobs go: to this machine, and with a broker to the fleet's workers."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from ...engine.backends import BACKENDS
+from ...errors import InvalidInput, NotFound, unknown
+from ..hosts import HostList, HostLost
+from ..models import HostEnvironment
+from ..plan import Job
+from .local import Deliver, LocalHost
+
+if TYPE_CHECKING:
+    from ..fleet.coordinator import Coordinator
+
+
+class JobRouter:
+    """A worker that has the server's own name is the same machine, and takes its place."""
+
+    def __init__(self, local: LocalHost, fleet: "Coordinator | None" = None) -> None:
+        self._local, self.fleet = local, fleet
+
+    async def hosts(self, backends: Iterable[str] = BACKENDS) -> HostList:
+        found = await self.fleet.roster.survey() if self.fleet else HostList(hosts=[])
+        if not self._is_worker(self._local.machine.name):
+            found.hosts.insert(0, await self._local.describe("server", backends))
+        return found
+
+    async def forget(self, name: str) -> None:
+        if self.fleet and self._is_worker(name):
+            return await self.fleet.roster.forget(name)
+        if name == self._local.machine.name:
+            raise InvalidInput(f"{name} is the server itself. Only a worker that is offline can be forgotten.")
+        raise NotFound(unknown("worker", name, self.fleet.roster.names if self.fleet else ()))
+
+    async def execute(self, job: Job, planned: HostEnvironment, deliver: Deliver) -> None:
+        """Raises `HostLost`, also when the host is no longer as the run has recorded it."""
+        if self.fleet and self._is_worker(job.host):
+            await self.fleet.execute(job, planned, deliver)
+        elif job.host == self._local.machine.name:
+            (await self._local.describe("server", job.request.backends)).require_unchanged(planned)
+            await self._local.execute(job, deliver)
+        else:
+            raise HostLost(f"The host {job.host} is no longer known to this server.")
+
+    def _is_worker(self, name: str) -> bool:
+        return self.fleet is not None and name in self.fleet.roster.names

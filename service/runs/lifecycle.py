@@ -1,0 +1,67 @@
+"""A server's history, and the runner and the fleet that depend on it."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from ..engine.tensors.disk import NoRoom
+from ..settings import Settings
+from .fleet import require_fleet_extra
+from .history import History
+from .jobs.local import LocalHost
+from .jobs.router import JobRouter
+from .runner import Runner
+
+_log = logging.getLogger(__name__)
+
+
+class RunLifecycle:
+    """A history that is refused stops the start.
+
+    A full or read-only disk does not, since checks and conversions need no history. Each request for a run tries again.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self.started: Runner | None = None
+        self._settings, self._stack, self._starting = settings, AsyncExitStack(), asyncio.Lock()
+        self._history: History | None = None
+        if settings.broker:
+            require_fleet_extra()
+        try:
+            self._history = self._open()
+        except NoRoom as error:
+            _log.error("Runs are refused for now. %s", error)
+
+    @asynccontextmanager
+    async def serving(self, local: LocalHost) -> AsyncIterator[None]:
+        self._local = local
+        async with self._stack:
+            if self._history:
+                await self.runner()
+            yield
+
+    async def runner(self) -> Runner:
+        async with self._starting:
+            self._history = self._history or await asyncio.to_thread(self._open)
+            self.started = self.started or await self._start(self._history)
+            return self.started
+
+    def _open(self) -> History:
+        history = History(self._settings.data_dir, owner=True)
+        self._stack.callback(history.close)
+        return history
+
+    async def _start(self, history: History) -> Runner:
+        settings, fleet = self._settings, None
+        if settings.broker:
+            from .fleet.coordinator import coordinating
+
+            fleet = await self._stack.enter_async_context(coordinating(settings.broker, history))
+        runner = Runner(settings, history, JobRouter(self._local, fleet))
+        self._stack.push_async_callback(runner.stop)
+        for run, plan in await asyncio.to_thread(history.unfinished):
+            runner.enqueue(run, plan)
+        if settings.retention_days:
+            self._stack.callback(asyncio.create_task(runner.keep_to_retention(settings.retention_days)).cancel)
+        return runner

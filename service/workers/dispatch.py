@@ -1,0 +1,89 @@
+"""Sends work to the workers, and turns whatever becomes of it into a Result."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..engine.backends import find_backend
+from ..engine.backends.base import Unsupported
+from ..engine.cases.case import Signature
+from ..engine.cases.catalog import Check
+from ..engine.cases.cost import Limits
+from ..engine.check import place
+from ..engine.custom.optest import PreparedTest
+from ..engine.custom.uploads import Bundle
+from ..engine.options import RunOptions
+from ..engine.verdict.policy import Policy
+from ..engine.verdict.result import Result
+from ..errors import InvalidInput
+from ..settings import Settings
+from . import tasks
+from .futures import settled
+from .machine import Machine
+from .pool import CPU, WorkerLost, WorkerPool
+
+
+def limits_of(settings: Settings) -> Limits:
+    return Limits(settings.max_case_bytes, settings.max_case_flops, settings.max_bundle_bytes, settings.max_json_bytes)
+
+
+class Dispatcher:
+    def __init__(self, settings: Settings, machine: Machine, pool: WorkerPool) -> None:
+        self.limits = limits_of(settings)
+        self._default_backend = settings.backends[0]
+        self._machine, self._pool = machine, pool
+        machine.availability(self._default_backend)  # Probed now, so that the first check need not wait.
+
+    async def run_check(self, check: Check, options: RunOptions) -> Result:
+        self.limits.admit(check.signature, repeat=options.repeat)
+        return await self._run(check.signature, check.name, self._default_backend, options, tasks.run_named, check.name)
+
+    async def run_test(self, plan: PreparedTest, options: RunOptions) -> Result:
+        if options.backend is None and len(plan.backends) > 1:
+            raise InvalidInput("Attributes 'use_cudnn' and 'use_mkldnn' are both true. Choose one, or give `backend`.")
+        self.limits.admit(plan.signature, repeat=options.repeat)
+        result = await self._run(
+            plan.signature, None, [*plan.backends, self._default_backend][0], options, tasks.run_own, plan
+        )
+        result.warnings[:0] = plan.warnings
+        return result
+
+    async def verify_check(self, check: Check, bundle: Bundle, seed: int, policy: Policy) -> Result:
+        lost = Result.of(check.op.name, check.dtype, policy, "error", None, check=check.name, seed=seed)
+        return await self._call(lost, tasks.verify_check, check.name, bundle, seed, policy)
+
+    async def verify_case(
+        self, op: str, bundle: Bundle, dtype: str | None, policy: Policy, *attrs: dict[str, Any]
+    ) -> Result:
+        return await self._call(
+            Result.of(op, dtype, policy, "error", None), tasks.verify_case, op, bundle, dtype, policy, *attrs
+        )
+
+    async def _run(
+        self,
+        signature: Signature,
+        check: str | None,
+        default: str,
+        options: RunOptions,
+        job: Callable[..., Result],
+        what: object,
+    ) -> Result:
+        backend = find_backend(default if options.backend is None else options.backend)
+        device = options.device
+        lost = Result.of(
+            signature.op, signature.dtype, options, "error", None, check=check, backend=backend.name, seed=options.seed
+        )
+        try:
+            device = place(signature.op, backend, await settled(self._machine.availability(backend.name)), device)
+        except Unsupported as reason:
+            return lost.model_copy(update={"status": "skipped", "reason": str(reason), "device": device})
+        placed = RunOptions(
+            backend=backend.name, device=device, seed=options.seed, repeat=options.repeat, **vars(options.policy)
+        )
+        return await self._call(lost, job, what, placed, device=device)
+
+    async def _call(self, lost: Result, job: Callable[..., Result], *args: Any, device: str | None = None) -> Result:
+        """`lost` stands if no worker gives a better Result."""
+        try:
+            return await self._pool.call(job, *args, device=device or CPU)
+        except WorkerLost as cause:
+            return lost.model_copy(update={"reason": str(cause), "device": device})

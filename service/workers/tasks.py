@@ -1,0 +1,34 @@
+"""The work that a worker does. A named check travels as its name and plain options, never as tensors."""
+
+from typing import Any
+
+from ..engine.backends import find_backend
+from ..engine.cases.catalog import find_check
+from ..engine.check import run_check
+from ..engine.custom import optest, uploads
+from ..engine.ops import find_op
+from ..engine.options import RunOptions
+from ..engine.tensors.bundle import BundleFormat, write_bundle
+from ..engine.verdict.policy import Policy
+from ..engine.verdict.result import Result
+
+
+def run_named(check: str, options: RunOptions) -> Result:
+    backend = find_backend(str(options.backend))
+    return run_check(find_check(check), backend, options.device, options.seed, options, options.repeat)
+
+
+def run_own(plan: optest.PreparedTest, options: RunOptions) -> Result:
+    return optest.run_test(plan, find_backend(str(options.backend)), options)
+
+
+def make_inputs(check: str, seed: int, bundle_format: BundleFormat) -> bytes:
+    return write_bundle(find_check(check).case(seed).tensors, bundle_format)
+
+
+def verify_check(check: str, bundle: uploads.Bundle, seed: int, policy: Policy) -> Result:
+    return uploads.verify_check_bundle(find_check(check), bundle, seed, policy)
+
+
+def verify_case(op: str, bundle: uploads.Bundle, dtype: str | None, policy: Policy, *attrs: dict[str, Any]) -> Result:
+    return uploads.verify_case_bundle(find_op(op), bundle, dtype, policy, *attrs)

@@ -1,0 +1,177 @@
+"""Hosts that die, a broker and a server that restart, and workers that are refused."""
+
+import signal
+import time
+
+import pytest
+
+from tests.runs.requests import HELD, assert_whole, finish, hold, holding_worker, look, release, start, under_way
+from tests.servers import children, is_gone, wait_for
+
+pytestmark = pytest.mark.extras
+
+ONE = {"select": ["relu.basic"]}
+PROMISED_SECONDS = 30
+
+
+def ended(fleet, run_id):
+    return wait_for(lambda: (run := look(fleet.http, run_id))["finished_at"] and run, PROMISED_SECONDS)
+
+
+def of_host(run, name):
+    return [each for each in run["results"] if each["host"] == name]
+
+
+def held_on(fleet, worker, **request):
+    hold(worker)
+    run_id = start(fleet.http, **HELD | request)
+    holding_worker(worker)
+    under_way(fleet.http, run_id)
+    return run_id
+
+
+def test_a_host_that_dies_in_mid_run_is_named_and_stays_missed_until_it_is_forgotten(fleet):
+    doomed, slow = fleet.join("doomed", "slow")
+    hold(slow)  # The run has to end in time though this host would take for ever.
+    run_id = held_on(fleet, doomed)
+    wait_for(lambda: of_host(look(fleet.http, run_id), "slow"))
+    family = children(doomed.process.pid)
+    doomed.process.kill()
+    run = ended(fleet, run_id)
+    assert (run["status"], "The host doomed is offline." in run["reason"]) == ("error", True)
+    assert len(of_host(run, "hub")) == run["progress"]["total"] / 3
+    assert {each["status"] for each in of_host(run, "slow")} == {"passed"}
+    assert all(map(is_gone, family))
+
+    # Neither Redis nor the server's memory is what remembers it.
+    fleet.server.process.kill()
+    fleet.broker.close()
+    fleet.broker.start()
+    fleet.start_server()
+    run = ended(fleet, start(fleet.http, **ONE))
+    assert (run["status"], "The host doomed is offline." in run["reason"]) == ("error", True)
+    assert [each["host"] for each in run["results"]] == ["hub", "slow"]
+    assert (fleet.hosts()["doomed"]["online"], fleet.hosts()["doomed"]["devices"][0]["id"]) == (False, "cpu")
+    assert fleet.http.delete("/v1/hosts/doomed").status_code == 204
+    assert finish(fleet.http, **ONE)["status"] == "passed"
+
+
+def test_a_worker_stops_on_sigterm_in_mid_run_and_a_killed_one_gets_its_name_back(fleet):
+    [worker] = fleet.join("a")
+    run_id = held_on(fleet, worker, hosts=["a"])
+    worker.process.send_signal(signal.SIGHUP)  # It runs under nohup.
+    time.sleep(1)
+    assert look(fleet.http, run_id)["status"] == "running"
+    worker.process.terminate()
+    assert worker.process.wait(PROMISED_SECONDS) == 0
+    assert ended(fleet, run_id)["reason"] == "The host a was lost: its worker was stopped."
+    assert not fleet.hosts()["a"]["online"]
+
+    [worker] = fleet.join("a")
+    run_id = held_on(fleet, worker, hosts=["a"])
+    worker.process.kill()
+    fleet.join("a")
+    run = ended(fleet, run_id)
+    assert (run["status"], run["reason"].startswith("The host a ")) == ("error", True)
+    assert finish(fleet.http, **ONE, hosts=["a"])["status"] == "passed"
+
+
+def test_a_run_survives_a_restart_of_redis(fleet):
+    busy, idle = fleet.join("busy", "idle")
+    request = {"backends": ["scripted"], "select": ["relu.basic*", "tanh.basic*"], "hosts": ["busy", "idle"]}
+    finish(fleet.http, **request)  # Warms both, so that neither is silent for long enough to be lost.
+    idle.process.send_signal(signal.SIGSTOP)  # Its job is lost with the queue.
+    hold(busy)
+    run_id = start(fleet.http, **request)
+    holding_worker(busy)
+    fleet.broker.close()
+    idle.process.send_signal(signal.SIGCONT)
+    release(busy)
+    time.sleep(1)
+    fleet.broker.start()
+    run = look(fleet.http, run_id, wait=True)
+    assert (run["status"], run["reason"]) == ("passed", None)
+    assert_whole(run)
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "frozen"])
+def test_with_redis_down_a_run_ends_and_local_work_goes_on(fleet, how):
+    [worker] = fleet.join("a")
+    run_id = held_on(fleet, worker, hosts=["a"])
+    fleet.broker.process.send_signal(how)
+    run = ended(fleet, run_id)
+    assert (run["status"], "The host a is offline. The broker" in run["reason"]) == ("error", True)
+    release(worker)
+
+    fleet.server.process.terminate()
+    fleet.server.process.wait(PROMISED_SECONDS)
+    fleet.start_server()
+    assert fleet.http.post("/v1/checks/relu.basic/run").json()["status"] == "passed"
+    assert fleet.http.get("/v1/convert?values=1").json()["hex"] == ["0x3f80"]
+    assert finish(fleet.http, **ONE, hosts=["hub"])["status"] == "passed"
+    assert "The broker" in fleet.http.get("/v1/hosts").json()["reason"]
+    assert ended(fleet, start(fleet.http, **ONE, hosts=["h*"]))["status"] == "error"
+
+    fleet.broker.close()
+    fleet.broker.start()
+    wait_for(lambda: fleet.hosts()["a"]["online"])
+    assert finish(fleet.http, **ONE)["status"] == "passed"
+
+
+def test_a_worker_takes_jobs_as_soon_as_redis_is_back_from_a_long_absence(fleet):
+    fleet.join("a")
+    assert finish(fleet.http, **ONE)["status"] == "passed"
+    fleet.broker.close()
+    time.sleep(93)  # Left to itself, Celery would try again after 90 s, and then not until 110 s.
+    fleet.broker.start()
+    wait_for(lambda: fleet.hosts()["a"]["online"])
+    with fleet.broker.client() as redis:
+        wait_for(lambda: "brpop" in [client["cmd"] for client in redis.client_list()], 10)
+    assert finish(fleet.http, **ONE)["status"] == "passed"
+
+
+def test_a_run_survives_a_restart_of_the_server(fleet):
+    [worker] = fleet.join("a")
+    run_id = held_on(fleet, worker, hosts=["a"])
+    seen = look(fleet.http, run_id)["results"]
+    fleet.server.process.kill()
+    fleet.server.process.wait()
+    fleet.start_server()
+    assert look(fleet.http, run_id)["status"] == "running"
+    release(worker)
+    run = look(fleet.http, run_id, wait=True)
+    assert (run["status"], run["results"][: len(seen)]) == ("passed", seen)
+    assert_whole(run)
+
+
+def test_a_worker_of_another_version_is_refused_by_name(fleet):
+    [worker] = fleet.join("old", environment=["PRETENDED_VERSION=0.0.9"])
+    words = "The worker old is refused: it runs bf16check 0.0.9"
+    host, run = fleet.hosts()["old"], ended(fleet, start(fleet.http, **ONE))
+    assert (host["online"], words in host["reason"]) == (False, True)
+    assert (run["status"], words in run["reason"], of_host(run, "old")) == ("error", True, [])
+    wait_for(lambda: words in worker.log.read_text())
+
+
+def test_a_name_in_use_and_a_wrong_password_are_refused(fleet):
+    [first] = fleet.join("a")
+    second, stranger = fleet.launch("a"), fleet.launch("b", broker=fleet.broker.url.replace("sesame", "sesame-not"))
+    assert (second.process.wait(120), stranger.process.wait(120)) == (2, 3)
+    assert second.log.read_text().startswith("bf16check: The name a is in use by another worker.")
+    assert stranger.log.read_text() == (
+        f"bf16check: Cannot join the fleet at 127.0.0.1:{fleet.broker.port}. "
+        "The broker refuses the password in BF16CHECK_BROKER.\n"
+    )
+    assert finish(fleet.http, **ONE, hosts=["a"])["status"] == "passed"
+
+    # As when another worker took the name while this one was cut off.
+    with fleet.broker.client() as redis:
+        redis.hset("bf16check:host:a", "owner", "another")
+    assert first.process.wait(PROMISED_SECONDS) == 2
+    assert "The name a is in use" in first.log.read_text()
+
+
+def test_a_worker_with_the_servers_name_takes_its_place(fleet):
+    fleet.join("hub")
+    assert [(name, host["role"]) for name, host in fleet.hosts().items()] == [("hub", "worker")]
+    assert [each["status"] for each in finish(fleet.http, **ONE)["results"]] == ["passed"]
