@@ -8,7 +8,7 @@ _ELEMENTS_SHOWN = 3
 def describe(result: Result) -> str:
     """The status, the findings, the worst elements, and how to reproduce it."""
     lines = [f"{result.check or result.op}: {result.status}{f', grade {result.grade}' if result.grade else ''}"]
-    lines += [f"  {finding.kind} in {finding.output}: {finding.message}" for finding in result.findings]
+    lines += [f"  {finding.cause} in {finding.output}: {finding.message}" for finding in result.findings]
     lines += [f"  {text}" for text in (result.reason, *result.warnings) if text]
     if result.status != "passed":
         lines += [

@@ -30,7 +30,17 @@ FindingKind = Literal[
 
 
 class Finding(ResponseModel):
-    kind: FindingKind
+    """The likely cause of what an output shows.
+
+    Released clients reject a `kind` that they do not know, so that list is closed. A later cause has its own name in
+    `cause`, and the nearest of those kinds in `kind`.
+    """
+
+    kind: FindingKind = Field(description="The family of the cause. This list never grows.")
+    cause: str = Field(
+        default_factory=lambda fields: fields.get("kind"),
+        description="The cause by name, often the same as `kind`. Later releases add values.",
+    )
     output: str
     message: str
     fails: bool = Field(True, description="False where the request allows this behaviour.")
@@ -52,6 +62,7 @@ class OutputReport(ResponseModel):
     elements: int
     outside: int = Field(description="Elements outside the interval of the required grade.")
     unjudged: int = Field(description="Gradients at non-finite inputs, and integer casts of what no integer holds.")
+    unproven: int = Field(0, description="Elements far from the reference that only a very wide interval holds.")
     correctly_rounded: float = Field(description="The fraction of the judged elements.")
     max_ulp: Number = Field(description="The largest distance from the reference, in steps of the output's dtype.")
     sha256: str
