@@ -13,10 +13,9 @@ from ..engine.verdict.policy import Policy
 from ..engine.verdict.result import Result
 from ..errors import InvalidInput, quote
 from .arrays import arrays_by_slot
-from .calling import Caller
-from .report import CheckFailed, Report
+from .checking import check_function
+from .report import Report
 from .sources import InProcess, Remote, Source
-from .trial import Trial
 
 
 class Client:
@@ -97,34 +96,21 @@ class Client:
         over all checks of the op, in place of `suite`.
         """
         __tracebackhide__ = True
-        if not callable(function):
-            raise InvalidInput("The function comes first, and then the op's name.")
-        if tensors not in ("numpy", "torch") or (tensors == "numpy" and device != "cpu"):
-            raise InvalidInput("`tensors` is 'numpy' or 'torch', and only 'torch' takes a `device`.")
-        options = RunOptions.parse({"seed": seed, "repeat": repeat, **vars(Policy.parse(policy, "keyword"))}, "keyword")
-        checks = self.checks(
-            _name(op), suite=None if select else suite, dtype=dtype, direction=direction, select=select
+        return check_function(
+            self._source,
+            function,
+            op,
+            dtype=dtype,
+            direction=direction,
+            suite=suite,
+            select=select,
+            seed=seed,
+            repeat=repeat,
+            tensors=tensors,
+            device=device,
+            raises=raises,
+            policy=policy,
         )
-        if not checks:
-            raise InvalidInput(
-                f"No check of {op} matches select={select!r} with dtype={dtype!r} and direction={direction!r}."
-            )
-        trial = Trial(self._source, Caller(function, op, direction), options, device if tensors == "torch" else None)
-        keywords = dict(
-            dtype=dtype, direction=direction, seed=seed, repeat=repeat, tensors=tensors, device=device, **policy
-        )
-        stated = "".join(f", {name}={value!r}" for name, value in keywords.items() if value != _DEFAULTS.get(name))
-        report = Report([trial.result_of(check) for check in checks])
-        name = getattr(function, "__name__", "function")
-        for result in report.results:
-            result.reproduce = f"client.check({name}, {op!r}, select={result.check!r}{stated})"
-        if raises and not report.passed:
-            raise CheckFailed(report) from trial.first_exception
-        return report
-
-
-# What `reproduce` leaves out. It always states the seed.
-_DEFAULTS = {"dtype": "bfloat16", "direction": "forward", "repeat": 1, "tensors": "numpy", "device": "cpu"}
 
 
 def _seed(seed: int) -> int:
