@@ -3,6 +3,9 @@ HOST ?= 127.0.0.1
 PORT ?= 8000
 BENCHMARKS ?= requests suites runs load fleet judge scoreboard conversion
 
+# Without bytecode, each of the tests' many processes would compile the source anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: serve test test-all test-gpu lint bench bench-gpu
 
 serve: .venv/.serve

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -61,7 +62,9 @@ def children(pid):
 
 
 def client_of(server, **options):
-    return httpx.Client(base_url=server.url, timeout=120, trust_env=False, **options)
+    # The server speaks plain HTTP, and loading the system's certificates would take longer than most tests.
+    no_certificates = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    return httpx.Client(base_url=server.url, timeout=120, trust_env=False, verify=no_certificates, **options)
 
 
 @contextmanager
@@ -93,10 +96,11 @@ def running_server(command=SERVE, port=None, **settings):
 
 def _wait_until_healthy(server):
     deadline = time.monotonic() + 120
-    while server.process.poll() is None and time.monotonic() < deadline:
-        try:
-            httpx.get(f"{server.url}/healthz", trust_env=False).raise_for_status()
-            return
-        except httpx.TransportError:
-            time.sleep(0.1)
+    with client_of(server) as http:
+        while server.process.poll() is None and time.monotonic() < deadline:
+            try:
+                http.get("/healthz").raise_for_status()
+                return
+            except httpx.TransportError:
+                time.sleep(0.03)
     raise AssertionError(f"The server did not start:\n{server.log.read_text()}")

@@ -1,10 +1,8 @@
 import os
 import signal
-import subprocess
 import sys
 import time
 from functools import partial
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -13,6 +11,7 @@ from bf16check.engine.backends import BACKENDS
 from bf16check.engine.backends.base import Availability
 from bf16check.errors import InvalidInput
 from bf16check.workers.machine import Machine
+from tests.servers import is_gone, running_process, wait_for
 
 HANG = partial(time.sleep, 600)
 
@@ -68,19 +67,11 @@ Machine().availability("hung").result()
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux signals a child when its parent dies.")
 def test_a_child_dies_with_a_killed_parent(tmp_path):
-    os.mkfifo(pipe := tmp_path / "pid")
-    with subprocess.Popen([sys.executable, "-c", HANGING_PARENT, str(pipe)]) as parent:
-        command_line = Path(f"/proc/{pipe.read_text()}/cmdline")
-        assert command_line.read_bytes()
-        parent.kill()
-
-    def is_running():
-        try:
-            return bool(command_line.read_bytes())  # A zombie's is empty.
-        except OSError:
-            return False
-
-    deadline = time.monotonic() + 60
-    while is_running() and time.monotonic() < deadline:
-        time.sleep(0.02)
-    assert not is_running()
+    (note := tmp_path / "pid").touch()
+    with running_process([sys.executable, "-c", HANGING_PARENT, note]) as parent:
+        wait_for(lambda: note.read_text() or parent.process.poll() is not None)
+        assert parent.process.poll() is None, parent.log.read_text()
+        child = int(note.read_text())
+        assert not is_gone(child)
+        parent.process.kill()
+    wait_for(lambda: is_gone(child))
