@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .errors import Bf16CheckError, Busy, InvalidInput, NotFound, TooLarge
+from .errors import Bf16CheckError, Busy, InvalidInput, NotFound, TooLarge, Unavailable
 from .released_paths import ReleasedPaths
 from .version import __version__
 
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .client import Client
     from .client.report import CheckFailed, Report
     from .engine.verdict.result import Result
+    from .runs.models import Run
 
 __all__ = [
     "Bf16CheckError",
@@ -22,7 +23,9 @@ __all__ = [
     "NotFound",
     "Report",
     "Result",
+    "Run",
     "TooLarge",
+    "Unavailable",
     "__version__",
 ]
 
@@ -33,7 +36,8 @@ _MODULES = {
     "Client": ".client",
     "CheckFailed": ".client.report",
     "Report": ".client.report",
-    "Result": ".engine.result",
+    "Result": ".engine.verdict.result",
+    "Run": ".runs.models",
 }
 
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
+if TYPE_CHECKING:  # Every command imports this module, and `--version` has no use for pydantic.
+    from pydantic import ValidationError
 
 _LONGEST_QUOTE = 60
 _MOST_LISTED = 12
@@ -56,7 +58,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     return message
 
 
-def explain(error: ValidationError, kind: str, known: Iterable[str]) -> str:
+def explain(error: "ValidationError", kind: str, known: Iterable[str]) -> str:
     """Pydantic's first complaint as one sentence. `kind` says what the fields are, such as "attribute"."""
     # A misspelt name also leaves a field missing, and the misspelling is what helps.
     first = min(error.errors(include_url=False), key=lambda each: each["type"] != "extra_forbidden")

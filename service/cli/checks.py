@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from .connecting import open_service
 from .exits import Exit
 from .options import AsJson, Direction, Dtype, Suite, Url
 
@@ -16,11 +17,12 @@ def checks(
     as_json: AsJson = False,
 ) -> None:
     """List the named checks."""
-    from ..client import Client
-    from ..engine.cases.catalog import CheckList
+    from ..engine.cases.catalog import CheckList, CheckQuery
 
-    with Client(url) as client:
-        found = client.checks(op, suite=suite, dtype=dtype, direction=direction, select=select)
+    filters = {"op": op, "suite": suite, "dtype": dtype, "direction": direction, "select": select}
+    query = CheckQuery.parse(filters, "filter")
+    with open_service(url) as service:
+        found = service.checks(query)
     if as_json:
         print(CheckList(checks=found).model_dump_json(indent=2))
     elif found:

@@ -1,39 +1,20 @@
-import io
-import json
-import os
 import re
+import signal
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Annotated, get_args
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.console import Console
-from rich.progress import Progress
 
-from ..client.connection import Connection
-from ..conversion.convert import Conversion
-from ..conversion.inputs import open_file, read_typed, sniffed_format
-from ..conversion.options import TEXT_FORMATS, WARNINGS_HEADER, Options, OutputFormat
-from ..engine.tensors.file_types import HEAD_BYTES
-from ..engine.tensors.text.headings import NUMBER
 from ..errors import Bf16CheckError, InvalidInput, quote
-from ..settings import MIB, load_settings
-from .convert_files import seekable_input, written_atomically
-from .convert_tables import print_answer
+from .connecting import open_service
 from .options import AsJson, Url
 
-_PROGRESS_BYTES = 32 * MIB
-_LONGEST_QUERY = 16_000
-_SUFFIXES = {".csv": "text", ".txt": "text", ".bin": "raw"} | {f".{name}": name for name in get_args(OutputFormat)}
-
-
-@dataclass(frozen=True)
-class _Typed:
-    text: str
-    are_bits: bool
+if TYPE_CHECKING:
+    from ..client.interface import Service, TypedNumbers
+    from ..conversion.options import Options
 
 
 def convert(
@@ -58,25 +39,22 @@ def convert(
     as_json: AsJson = False,
 ) -> None:
     """Convert numbers, an array or a checkpoint between float formats."""
+    from ..conversion.options import Options, format_of_suffix
+    from .convert_input import opened_input
+
     if output and re.search(r"[./]", output):
         raise InvalidInput(f"--output names a format. To write the file {quote(output)}, use -o.")
-    output = output or (_SUFFIXES.get(out.suffix.lower()) if out else None) or ("json" if as_json else None)
-    given = {"to": to, "from": source_dtype, "rounding": rounding, "seed": seed, "format": format, "shape": shape}
-    given["output"] = output
+    if not output and out:
+        output = format_of_suffix(out)
+    if not output:
+        output = "json" if as_json else None
+    given = {"to": to, "from": source_dtype, "rounding": rounding, "seed": seed}
+    given |= {"format": format, "output": output, "shape": shape}
     options = Options.parse({name: value for name, value in given.items() if value is not None}, "option")
 
     try:
-        with _opened(inputs or [], bits, out) as source:
-            shown = None if out or as_json else _shown_as_table(source, options)
-            if shown:
-                options = options.model_copy(update={"output": shown})
-            with written_atomically(out) if out else _stdout(is_table=shown is not None) as target:
-                scratch = out.parent if out and (out.is_file() or not out.exists()) else None
-                with _progress(source) as bar:
-                    if url:
-                        warnings = _convert_on_server(source, options, target, bar, url)
-                    else:
-                        warnings = _convert_here(source, options, target, bar, scratch)
+        with _cleaned_up_on_sigterm(), opened_input(inputs or [], bits) as original, open_service(url) as service:
+            warnings = _write_result(service, original, options, out, as_json)
     except BrokenPipeError:
         raise  # Typer ends quietly, as `| head` expects.
     except OSError as error:
@@ -85,100 +63,31 @@ def convert(
         print(f"bf16check: warning: {warning}", file=sys.stderr)
 
 
-@contextmanager
-def _opened(inputs: list[str], are_bits: bool, out: Path | None) -> Iterator[Path | _Typed]:
-    if option := next((each for each in inputs if re.match(r"--\w", each)), None):
-        raise InvalidInput(f"Unknown option {quote(option)}. 'bf16check convert --help' lists them.")
-    if inputs and not any(map(_names_a_file, inputs)):
-        yield _Typed(" ".join(inputs), are_bits)
-        return
-    if len(inputs) > 1:
-        stranger = next(filter(_names_a_file, inputs))
-        raise InvalidInput(f"{quote(stranger)} is no number. Give numbers or one file, and name a result with -o.")
-    if are_bits:
-        raise InvalidInput("--bits is for typed numbers. In a file, write bit patterns in hex, or give --from.")
-    with seekable_input(None if inputs in ([], ["-"]) else Path(inputs[0]), load_settings().max_file_bytes) as path:
-        if out and out.exists() and out.samefile(path):
-            raise InvalidInput("The result would replace its source, and rounding cannot be undone. Name another file.")
-        yield path
-
-
-def _names_a_file(argument: str) -> bool:
-    """A number is a number even beside a file of that name, and a mistyped file name is still a file name."""
-    if re.fullmatch(NUMBER, argument, re.IGNORECASE):
-        return False
-    # Path.exists raises on a name as long as a list of numbers can be.
-    return os.path.exists(argument) or not re.search(r"[\[\],;]|\d\s+[-+.\d]", argument)  # noqa: PTH110
-
-
-def _shown_as_table(source: Path | _Typed, options: Options) -> OutputFormat | None:
-    """The output to print as a table. None to write the bytes as they are."""
-    if options.output is None:
-        if isinstance(source, _Typed):
-            return "json"
-        with source.open("rb") as file:
-            if sniffed_format(file.read(HEAD_BYTES), options) in (None, *TEXT_FORMATS):
-                return "json"
-        return "report" if sys.stdout.isatty() else None
-    if options.output not in ("report", *TEXT_FORMATS) and sys.stdout.isatty():
-        raise InvalidInput(f"{options.output} is not for a terminal. Name a file with -o, or redirect the output.")
-    return "report" if options.output == "report" else None
-
-
-@contextmanager
-def _stdout(is_table: bool) -> Iterator[IO[bytes]]:
-    if is_table:
-        yield (answer := io.BytesIO())
-        print_answer(answer.getvalue())
-    else:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-
-
-def _progress(source: Path | _Typed) -> Progress:
-    console = Console(stderr=True)
-    is_large = isinstance(source, Path) and source.stat().st_size >= _PROGRESS_BYTES
-    return Progress(
-        console=console, transient=True, redirect_stdout=False, disable=not (is_large and console.is_terminal)
-    )
-
-
-def _convert_here(
-    source: Path | _Typed, options: Options, target: IO[bytes], bar: Progress, scratch: Path | None
+def _write_result(
+    service: "Service", original: "Path | TypedNumbers", options: "Options", out: Path | None, as_json: bool
 ) -> list[str]:
-    settings = load_settings()
+    """Converts to the file `out` or to standard output, and gives the warnings."""
+    from ..client.files import require_another_file, scratch_beside, written_atomically
+    from .convert_output import progress_bars, standard_output, table_output
+
     with ExitStack() as resources:
-        if isinstance(source, _Typed):
-            content = read_typed(source.text, source.are_bits, options)
+        if out:
+            if isinstance(original, Path):
+                require_another_file(original, out)
+            target = resources.enter_context(written_atomically(out))
         else:
-            content = resources.enter_context(open_file(source, options, settings, scratch))
-        conversion = Conversion(content, options, settings)
-        task = bar.add_task("Converting", total=conversion.elements)
-        conversion.on_progress = lambda elements: bar.advance(task, elements)
-        conversion.write(target)
-    return conversion.warnings
+            table = None if as_json else table_output(original, options)
+            options = options.model_copy(update={"output": table or options.output})
+            target = resources.enter_context(standard_output(is_table=table is not None))
+        on_progress = resources.enter_context(progress_bars(original))
+        return service.convert(original, options, target, on_progress, scratch_beside(out) if out else None)
 
 
-def _convert_on_server(
-    source: Path | _Typed, options: Options, target: IO[bytes], bar: Progress, url: str
-) -> list[str]:
-    query = options.model_dump(by_alias=True, exclude_defaults=True)
-    if options.shape is not None:
-        query["shape"] = ",".join(map(str, options.shape))
-    with closing(Connection(url)) as connection, ExitStack() as resources:
-        if isinstance(source, Path):
-            upload = resources.enter_context(bar.open(source, "rb", description="Sending"))
-            request = connection.stream("POST", "/v1/convert", query, upload)
-        elif len(source.text) <= _LONGEST_QUERY:
-            request = connection.stream(
-                "GET", "/v1/convert", query | {"bits" if source.are_bits else "values": source.text}
-            )
-        else:
-            raise InvalidInput("These are too many numbers for a URL. Give them in a file or on standard input.")
-        response = resources.enter_context(request)
-        task = bar.add_task("Receiving", total=int(response.headers.get("content-length", 0)))
-        for chunk in response.iter_bytes():
-            target.write(chunk)
-            bar.advance(task, len(chunk))
-    warnings: list[str] = json.loads(response.headers.get(WARNINGS_HEADER, "[]"))
-    return warnings
+@contextmanager
+def _cleaned_up_on_sigterm() -> Iterator[None]:
+    """By default that signal ends Python without running any `finally`, which would leave temporary files."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

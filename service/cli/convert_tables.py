@@ -1,9 +1,10 @@
-"""A conversion's answer for a reader, in plain columns: a million rows print quickly, and `awk` reads them."""
+"""A conversion's result for a reader, in plain columns: a million rows print quickly, and `awk` reads them."""
 
 from collections.abc import Sequence
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json
 
+from ..client.reading import read_parsed
 from ..conversion.report import LossReport
 from ..conversion.responses import ConvertedArray, Reports
 from ..errors import Bf16CheckError
@@ -11,15 +12,23 @@ from ..errors import Bf16CheckError
 _COLUMNS = ("Tensor", "Elements", "Inexact", "Overflowed", "Underflowed", "NaN", "Max abs error", "Max rel error")
 
 
-def print_answer(body: bytes) -> None:
-    try:
-        answer: ConvertedArray | Reports = TypeAdapter(ConvertedArray | Reports).validate_json(body)
-    except ValidationError:
-        raise Bf16CheckError("The answer is no conversion. Is that a bf16check server?") from None
-    if isinstance(answer, Reports):
-        _print_reports(answer)
+def print_conversion(body: bytes) -> None:
+    """Takes the JSON of a converted array or of a loss report, and prints it as a table."""
+    response = _read(body)
+    if isinstance(response, Reports):
+        _print_reports(response)
     else:
-        _print_array(answer)
+        _print_array(response)
+
+
+def _read(body: bytes) -> ConvertedArray | Reports:
+    try:
+        parsed = from_json(body)
+        if isinstance(parsed, dict) and "tensors" in parsed:
+            return read_parsed(Reports, parsed)
+        return read_parsed(ConvertedArray, parsed)
+    except ValueError:
+        raise Bf16CheckError("The response is no conversion. Is that a bf16check server?") from None
 
 
 def _print_array(array: ConvertedArray) -> None:
@@ -50,6 +59,6 @@ def _printable(name: str) -> str:
 
 
 def _print_columns(rows: Sequence[Sequence[str]]) -> None:
-    first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
+    name_width, *widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for name, *cells in rows:
-        print(name.ljust(first), *map(str.rjust, cells, others), sep="  ")
+        print(name.ljust(name_width), *map(str.rjust, cells, widths), sep="  ")

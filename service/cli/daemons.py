@@ -7,6 +7,7 @@ from ..settings import Settings, load_settings
 
 
 def start_up(**overrides: object) -> Settings:
+    """Sets up logging, and gives the settings with these overrides."""
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger(__name__.partition(".")[0]).setLevel(logging.INFO)
     settings = load_settings(**overrides)

@@ -9,5 +9,5 @@ class Exit(IntEnum):
 
     @classmethod
     def of(cls, status: str) -> "Exit":
-        """Of a check, a run or a comparison."""
+        """Takes the status of a check, a run or a comparison. One that only a later server knows is never 0."""
         return {"passed": cls.PASSED, "failed": cls.FAILED}.get(status, cls.COULD_NOT_RUN)

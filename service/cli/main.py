@@ -1,4 +1,7 @@
-"""The list of commands, and the one place where an error becomes an exit status."""
+"""The list of commands, and the one place where an error becomes an exit status.
+
+Every start imports each command's module. So a command imports what it works with in its body, and not at the top.
+"""
 
 import io
 import sys
@@ -13,12 +16,13 @@ from .compare import compare
 from .convert import convert
 from .devices import devices
 from .exits import Exit
+from .help import Command, Group
 from .run import run
 from .serve import serve
 from .verify import verify
 from .worker import worker
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(cls=Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
 def _print_version(is_asked: bool) -> None:
@@ -36,7 +40,7 @@ def _overview(
 
 for command in (serve, devices, convert, checks, run, compare, verify, worker):
     # To `convert`, -0.5 is a number and no option.
-    app.command(context_settings={"ignore_unknown_options": command is convert})(command)
+    app.command(cls=Command, context_settings={"ignore_unknown_options": command is convert})(command)
 
 
 def main() -> None:

@@ -4,8 +4,10 @@ from typing import Annotated
 import typer
 
 from ..errors import InvalidInput, quote
+from .connecting import open_service, refuse_empty_url
 from .exits import Exit
 from .options import AsJson, Direction, Dtype, Markdown, Require, RetrySeconds, Rounding, Subnormals, Suite, Url
+from .report_files import clear_reports, write_report
 
 Several = list[str] | None
 
@@ -40,25 +42,40 @@ def run(
     from ..runs.reports.markdown import run_markdown
     from ..runs.reports.text import run_text
     from ..runs.request import RunRequest
-    from .runs.following import follow
-    from .runs.here import here, keep
-    from .runs.report_files import clear_reports, write_report
-    from .runs.there import there
+    from .progress import follow_with_progress
 
     clear_reports(junit, markdown)
-    lists = {"select": select, "exclude": exclude, "backends": backend, "devices": device, "hosts": host}
-    known = [*(known_failure or ()), *(_lines_of(known_failures_file) if known_failures_file else ())]
-    fields = {"suite": suite, "dtype": dtype, "direction": direction, "seed": seed, "repeat": repeat}
-    fields |= {"require": require, "subnormals": subnormals, "rounding": rounding}
-    given = {name: items or [] for name, items in (lists | {"known_failures": known, "labels": label}).items()}
-    request = RunRequest.parse(fields | given, "option")
+    known_failures = list(known_failure or [])
+    if known_failures_file:
+        known_failures += _globs_in(known_failures_file)
+    fields = {
+        "suite": suite,
+        "select": select or [],
+        "exclude": exclude or [],
+        "dtype": dtype,
+        "direction": direction,
+        "backends": backend or [],
+        "devices": device or [],
+        "hosts": host or [],
+        "seed": seed,
+        "repeat": repeat,
+        "require": require,
+        "subnormals": subnormals,
+        "rounding": rounding,
+        "known_failures": known_failures,
+        "labels": label or [],
+    }
+    request = RunRequest.parse(fields, "option")
+    refuse_empty_url(url)
 
-    with here() if url is None else there(url, retry_seconds) as site:
-        finished = follow(site, site.start(request))
-    if url is None:
-        keep(finished)
+    with open_service(url, retry_seconds) as service:
+        finished = follow_with_progress(service, service.start_run(request))
     try:
-        print(finished.model_dump_json(indent=2, ensure_ascii=True) if as_json else run_text(finished), flush=True)
+        if as_json:
+            # A later server may have a kind of device that the model lacks.
+            print(finished.model_dump_json(indent=2, ensure_ascii=True, warnings=False), flush=True)
+        else:
+            print(run_text(finished), flush=True)
     finally:  # Also when the reader of a pipe has left.
         if junit:
             write_report(junit, as_junit(finished))
@@ -67,11 +84,13 @@ def run(
     raise typer.Exit(Exit.of(finished.status))
 
 
-def _lines_of(path: Path) -> list[str]:
+def _globs_in(path: Path) -> list[str]:
+    """Gives the lines of a file, without comments and empty lines."""
     from ..engine.tensors.json import decode_text
 
     try:
         lines = decode_text(path.read_bytes()).splitlines()
     except InvalidInput as error:
         raise InvalidInput(f"{quote(path)}: {error}") from None
-    return [glob for line in lines if (glob := line.partition("#")[0].strip())]
+    globs = [line.partition("#")[0].strip() for line in lines]
+    return [glob for glob in globs if glob]

@@ -3,7 +3,6 @@ from typing import Annotated
 
 import typer
 
-from .daemons import start_up
 from .exits import Exit
 
 
@@ -12,9 +11,9 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
 ) -> None:
     """Start the HTTP service."""
-    # The web stack takes half a second to import, which other commands and spawned workers need not pay.
     from ..api.access import require_safe_binding
     from ..api.server import Server
+    from .daemons import start_up
 
     settings = start_up()
     require_safe_binding(host, settings)

@@ -3,7 +3,6 @@ from typing import Annotated
 import typer
 
 from ..errors import InvalidInput
-from .daemons import start_up
 
 
 def worker(
@@ -11,8 +10,9 @@ def worker(
 ) -> None:
     """Join this machine to the fleet at BF16CHECK_BROKER."""
     from ..runs.fleet import require_fleet_extra
+    from .daemons import start_up
 
-    settings = start_up(**({} if name is None else {"name": name}))
+    settings = start_up() if name is None else start_up(name=name)
     if not settings.broker:
         raise InvalidInput("Set BF16CHECK_BROKER to the fleet's Redis, as in redis://:PASSWORD@HOST:6379/0.")
     require_fleet_extra()

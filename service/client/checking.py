@@ -8,8 +8,8 @@ from ..engine.options import RunOptions
 from ..engine.verdict.policy import Policy
 from ..errors import InvalidInput
 from .calling import Caller
+from .interface import Service
 from .report import CheckFailed, Report
-from .sources import Source
 from .trial import Trial
 
 # What `reproduce` leaves out. It always states the seed.
@@ -17,7 +17,7 @@ _DEFAULTS = {"dtype": "bfloat16", "direction": "forward", "repeat": 1, "tensors"
 
 
 def check_function(
-    source: Source,
+    source: Service,
     function: Callable[..., Any],
     op: str,
     *,

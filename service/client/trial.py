@@ -15,12 +15,12 @@ from ..engine.verdict.judge import worst_of
 from ..engine.verdict.result import Result, Status
 from ..errors import InvalidInput
 from .calling import Caller
-from .sources import Source
+from .interface import Service
 
 
 @dataclass
 class Trial:
-    source: Source
+    source: Service
     caller: Caller
     options: RunOptions
     torch_device: str | None

@@ -37,7 +37,8 @@ class Conversion:
         self.elements = sum(tensor.size for tensor in self._floats.values())
         self.warnings = source.warnings + self._losses()
         self.on_progress: Callable[[int], None] | None = None
-        """Told how many more of `elements` are done."""
+        """Is told how many of `elements` are done."""
+        self._done = 0
 
         if self.output in ("npy", "raw", "text") and (len(self._floats) != 1 or self._others):
             raise InvalidInput(
@@ -98,8 +99,9 @@ class Conversion:
                 rounded = rounder.round(block)
                 if report:
                     report.add(block, rounded, self._target)
+                self._done += block.size
                 if self.on_progress:
-                    self.on_progress(block.size)
+                    self.on_progress(self._done)
                 yield rounded
 
         return LazyTensor(self._target.dtype, self._floats[name].shape, blocks)

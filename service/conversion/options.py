@@ -1,7 +1,8 @@
 """What a caller may choose. Over HTTP these are the query parameters."""
 
 import re
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
@@ -21,9 +22,16 @@ SourceName = Annotated[
 ]  # fmt: skip
 
 TEXT_FORMATS = ("json", "text")
+_SUFFIXES: dict[str, OutputFormat] = {".csv": "text", ".txt": "text", ".bin": "raw"}
+_SUFFIXES |= {f".{name}": name for name in get_args(OutputFormat)}
 
 WARNINGS_HEADER = "Bf16check-Warnings"
 """Carries the warnings as a JSON list, since a binary answer has no place for them."""
+
+
+def format_of_suffix(path: Path) -> OutputFormat | None:
+    """Gives the output format that a file's name stands for, if any."""
+    return _SUFFIXES.get(path.suffix.lower())
 
 
 def _parse_shape(text: object) -> object:

@@ -14,6 +14,7 @@ from .request import AcceptedRequest
 
 RunStatus = Literal["queued", "running", "passed", "failed", "error", "cancelled"]
 UNFINISHED: tuple[RunStatus, ...] = ("queued", "running")
+_FINISHED: tuple[RunStatus, ...] = ("passed", "failed", "error", "cancelled")
 
 
 class RunResult(Result):
@@ -109,7 +110,8 @@ class RunSummary(ResponseModel):
 
     @property
     def is_finished(self) -> bool:
-        return self.status not in UNFINISHED
+        """A status that only a later server knows may be of either kind, and `finished_at` tells which."""
+        return self.status in _FINISHED or self.finished_at is not None
 
 
 class Run(RunSummary):

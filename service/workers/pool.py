@@ -2,7 +2,6 @@
 
 import asyncio
 import ctypes
-import multiprocessing
 import os
 import signal
 import time
@@ -21,6 +20,7 @@ from ..errors import Bf16CheckError, Busy
 from ..settings import Settings
 from .children import die_with_parent
 from .futures import in_thread, settled
+from .spawning import WorkerContext
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -154,8 +154,7 @@ class _Worker:
 
     def __init__(self, threads: int) -> None:
         self._threads = threads
-        # Spawned, since a forked process cannot use CUDA.
-        self._context = multiprocessing.get_context("spawn")
+        self._context = WorkerContext()
         self._position = self._context.RawValue("i")
         self._joined: Future[None] | None = None
         self._pool = self._started()

@@ -3,7 +3,7 @@ import json
 from rich.console import Console
 from typer.testing import CliRunner
 
-from bf16check.cli.devices import print_inventory
+from bf16check.cli.devices_table import print_inventory
 from bf16check.cli.main import app
 from bf16check.engine.devices.models import Cuda, Cudnn, Inventory
 from tests.engine.devices.cards import card

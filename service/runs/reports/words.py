@@ -17,7 +17,9 @@ def where(result: RunResult | Change, with_host: bool) -> str:
 
 def is_problem(result: RunResult) -> bool:
     """It keeps the run from passing."""
-    return result.status in ("error", "inconclusive") or (result.status == "failed" and not result.known_failure)
+    if result.status == "failed":
+        return not result.known_failure
+    return result.status not in ("passed", "skipped")
 
 
 def versions(host: HostEnvironment) -> dict[str, str]:

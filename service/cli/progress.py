@@ -6,41 +6,40 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Protocol
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from ...runs.history import Which
-from ...runs.models import Run
-from ...runs.reports.words import tally
+from ..client.interface import Service
+from ..client.runs import follow
+from ..runs.models import Run
+from ..runs.reports.words import tally
 
-_POLL_SECONDS = 0.25
 _LINE_SECONDS = 10
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-class Site(Protocol):
-    def read(self, run_id: str, which: Which) -> Run: ...
-    def cancel(self, run_id: str) -> None: ...
+def follow_with_progress(service: Service, run: Run) -> Run:
+    """Takes a run that has been started, and gives it finished, with its results.
 
-
-def follow(site: Site, run: Run) -> Run:
-    """The finished run with its results. Ctrl-C or SIGTERM cancels it, so a CI job that is stopped leaves no work."""
+    Ctrl-C or SIGTERM cancels it, so a CI job that is stopped leaves no work behind.
+    """
     print(f"Run {run.id}", file=sys.stderr)
-    with _stop_request() as stop, _bar() if sys.stderr.isatty() else _lines() as show:
-        while not run.is_finished:
-            time.sleep(_POLL_SECONDS)
-            if stop.is_set():
-                site.cancel(run.id)
-            show(run := site.read(run.id, "none"))
-    return site.read(run.id, "all")
+    display = _bar() if sys.stderr.isatty() else _lines()
+    with _stop_request() as stop, display as show:
+        for current in follow(service, run.id):
+            if stop.is_set() and not current.is_finished:
+                service.cancel_run(run.id)
+            else:
+                show(current)
+    return current
 
 
 @contextmanager
 def _stop_request() -> Iterator[threading.Event]:
-    """Set by the first signal. A second one ends the command as usual."""
-    stop, before = threading.Event(), {number: signal.getsignal(number) for number in _STOP_SIGNALS}
+    """Gives an event that the first signal sets. A second one ends the command as usual."""
+    stop = threading.Event()
+    before = {number: signal.getsignal(number) for number in _STOP_SIGNALS}
 
     def restore(*_: object) -> None:
         stop.set()
@@ -76,7 +75,9 @@ def _lines() -> Iterator[Callable[[Run], None]]:
         nonlocal due
         if time.monotonic() >= due and not run.is_finished:
             due = time.monotonic() + _LINE_SECONDS
-            figures = f": {run.progress.done} of {run.progress.total}, {tally(run.counts)}" * bool(run.progress.done)
-            print(f"{run.status}{figures}", file=sys.stderr)
+            line: str = run.status
+            if run.progress.done:
+                line += f": {run.progress.done} of {run.progress.total}, {tally(run.counts)}"
+            print(line, file=sys.stderr)
 
     yield show

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from ...errors import Bf16CheckError, InvalidInput, quote
+from ..errors import Bf16CheckError, InvalidInput, quote
 
 
 def clear_reports(*paths: Path | None) -> None:
-    """Before the work: a path that cannot be written then costs no run, and no earlier green report is left."""
+    """Empties the files before the work: a path that cannot be written costs no run, and no old green report stays."""
     for path in filter(None, paths):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)

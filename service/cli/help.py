@@ -1,0 +1,22 @@
+"""Commands whose `--help` shows a flag as a flag. Typer would show it as an option that takes a `<bool>`."""
+
+from typing import Any
+
+from typer.core import TyperCommand, TyperGroup
+
+
+def _with_plain_flags(parameters: list[Any]) -> list[Any]:
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
+class Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_plain_flags(super().get_params(ctx))
+
+
+class Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_plain_flags(super().get_params(ctx))

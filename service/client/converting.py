@@ -1,0 +1,109 @@
+"""The conversions of the Python client, made of the interface's one `convert`."""
+
+import io
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..conversion.options import Options, format_of_suffix
+from ..conversion.report import LossReport
+from ..conversion.responses import Reports
+from ..engine.floats.formats import BFLOAT16, Array, numpy_dtype
+from ..engine.tensors.lazy import LazyTensor
+from ..engine.tensors.npy import write_npy
+from ..errors import Bf16CheckError, InvalidInput, NotFound, quote, unknown
+from .arrays import arrays_by_slot
+from .files import require_another_file, scratch_beside, written_atomically
+from .interface import Service
+from .reading import read_response
+
+_ARRAY_KEYWORDS = ("to", "source_dtype", "rounding", "seed")
+_FILE_KEYWORDS = (*_ARRAY_KEYWORDS, "format", "shape")
+
+
+@dataclass(frozen=True)
+class Converted:
+    """A converted array, and what the rounding did to its values."""
+
+    array: Array
+    report: LossReport
+
+
+def convert_array(service: Service, values: Any, keywords: Mapping[str, Any]) -> Converted:
+    """Takes an array, a tensor or Python numbers, and gives them rounded."""
+    array, options = _as_array(values), _options(keywords, _ARRAY_KEYWORDS)
+    if array.dtype == BFLOAT16.dtype and options.source_dtype is None:
+        options = options.model_copy(update={"source_dtype": BFLOAT16.name})  # An .npy file holds it as uint16.
+    with tempfile.NamedTemporaryFile(prefix="bf16check-") as file:
+        file.writelines(write_npy(LazyTensor.of(array)))
+        file.flush()
+        raw = io.BytesIO()
+        service.convert(Path(file.name), options.model_copy(update={"output": "raw"}), raw)
+        reports = _reports(service, Path(file.name), options)
+    rounded = np.frombuffer(raw.getbuffer(), numpy_dtype(options.to)).reshape(array.shape)
+    return Converted(rounded, reports.report)
+
+
+def convert_file(service: Service, path: Path, out: Path, keywords: Mapping[str, Any]) -> list[str]:
+    """Converts the file `path` to the file `out`, and gives the warnings."""
+    options = _options(keywords, (*_FILE_KEYWORDS, "output"))
+    options = options.model_copy(update={"output": options.output or format_of_suffix(out)})
+    _require_file(path)
+    require_another_file(path, out)
+    try:
+        with written_atomically(out) as target:
+            return service.convert(path, options, target, scratch=scratch_beside(out))
+    except OSError as error:
+        raise Bf16CheckError(f"Nothing was converted: {error}") from None
+
+
+def conversion_report(service: Service, path: Path, keywords: Mapping[str, Any]) -> Reports:
+    """Gives what a conversion would do to each tensor of a file."""
+    options = _options(keywords, _FILE_KEYWORDS)
+    _require_file(path)
+    try:
+        return _reports(service, path, options)
+    except OSError as error:
+        raise Bf16CheckError(f"Nothing was converted: {error}") from None
+
+
+def _reports(service: Service, path: Path, options: Options) -> Reports:
+    body = io.BytesIO()
+    service.convert(path, options.model_copy(update={"output": "report"}), body)
+    try:
+        return read_response(Reports, body.getvalue())
+    except ValueError:
+        raise Bf16CheckError("The response is no conversion. Is that a bf16check server?") from None
+
+
+def _options(keywords: Mapping[str, Any], allowed: tuple[str, ...]) -> Options:
+    """`from` is reserved in Python, so its keyword is `source_dtype`."""
+    for name in keywords:
+        if name not in allowed:
+            raise InvalidInput(unknown("keyword", name, allowed))
+    fields = dict(keywords)
+    fields["from"] = fields.pop("source_dtype", None)
+    return Options.parse(fields, "keyword")
+
+
+def _as_array(values: Any) -> Array:
+    if isinstance(values, int | float | list | tuple):
+        try:
+            values = np.asarray(values)
+        except ValueError:
+            raise InvalidInput("The rows of the list differ in length.") from None
+    [array] = arrays_by_slot({"The input": values}).values()
+    if array.dtype != BFLOAT16.dtype and array.dtype.kind not in "iuf":
+        raise InvalidInput(
+            f"The array's dtype is {quote(array.dtype)}. Only integers and floats of 16 to 64 bits are converted."
+        )
+    return array
+
+
+def _require_file(path: Path) -> None:
+    if not path.is_file():
+        raise NotFound(f"{quote(path)} is no file.")
