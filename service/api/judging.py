@@ -25,7 +25,7 @@ BINARY_BUNDLES = {
 
 
 class JudgingQuery(Policy):
-    gate: bool = Field(False, description="ResponseModel 409 unless the check passed, for `curl --fail-with-body`.")
+    gate: bool = Field(False, description="Answer 409 unless the check passed, for `curl --fail-with-body`.")
 
 
 class RunQuery(JudgingQuery, RunOptions):

@@ -3,7 +3,7 @@
 from rich.console import Console
 from rich.table import Table
 
-from ..engine.devices.models import Cpu, Cuda, Cudnn, Device, Gpu, Inventory
+from ..engine.devices.models import Accelerator, Cpu, Cuda, Cudnn, Device, Gpu, Inventory
 
 _GIB = 2**30
 
@@ -17,10 +17,13 @@ def print_inventory(inventory: Inventory, console: Console) -> None:
     console.print(f"\nHost:  {inventory.host}")
     console.print(f"CUDA:  {_cuda_line(inventory.cuda)}", soft_wrap=True)
     console.print(f"cuDNN: {_cudnn_line(inventory.cudnn)}", soft_wrap=True)
+    for plugin in inventory.plugins:
+        line = plugin.failure if plugin.error else f"{plugin.kind} {plugin.name}, from {plugin.release}"
+        console.print(f"Plugin: {line}", soft_wrap=True)
 
 
 def _details(device: Device) -> str:
-    if isinstance(device, Cpu):
+    if isinstance(device, Cpu | Accelerator):
         return ", ".join(device.features)
     if not isinstance(device, Gpu):
         return ""

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from ..errors import InvalidInput
+from .backends import require_known_kind
 from .backends.base import Availability, Backend, KernelRun, Unsupported
 from .cases.case import Case
 from .cases.catalog import Check
@@ -24,6 +25,8 @@ def probed(backend: Backend) -> Availability:
 
 def place(op: str, backend: Backend, availability: Availability, device: str | None) -> str:
     """The device that will run this op, or `Unsupported` with the reason why none will."""
+    if device is not None:
+        require_known_kind(device, availability.devices)
     if not availability.devices:
         raise Unsupported(availability.reason or f"The {backend.name} backend has no device here.")
     if device is not None and device not in availability.devices:
@@ -45,24 +48,24 @@ def run_case(
     try:
         device = place(case.op, backend, probed(backend), device)
         for _ in range(repeat):
-            execution = backend.run(case, device)
+            kernel_run = backend.run(case, device)
             # The same bits get the same verdict, and judging costs far more than a kernel does.
-            bits = (digest_all(execution.outputs), *execution.overrun) if repeat > 1 else None
+            bits = (digest_all(kernel_run.outputs), *kernel_run.overrun) if repeat > 1 else None
             if bits not in judged:
-                judged[bits] = _judged(case, execution, policy, device=device, **labels)
+                judged[bits] = _judged(case, kernel_run, policy, device=device, **labels)
             results.append(judged[bits])
     except Unsupported as reason:
         return Result.of(case.op, case.dtype, policy, "skipped", str(reason), device=device, **labels), {}
-    return worst_of(results), execution.outputs if results[-1].outputs else {}
+    return worst_of(results), kernel_run.outputs if results[-1].outputs else {}
 
 
-def _judged(case: Case, execution: KernelRun, policy: Policy, **labels: Any) -> Result:
-    labels |= {"kernel_seconds": execution.seconds, "implementation": execution.implementation}
+def _judged(case: Case, kernel_run: KernelRun, policy: Policy, **labels: Any) -> Result:
+    labels |= {"kernel_seconds": kernel_run.seconds, "implementation": kernel_run.implementation}
     try:
-        require_outputs(case, execution.outputs)
+        require_outputs(case, kernel_run.outputs)
     except InvalidInput as fault:
         return Result.of(case.op, case.dtype, policy, "failed", str(fault), **labels)
-    return judge(case, execution.outputs, policy, execution.overrun, **labels)
+    return judge(case, kernel_run.outputs, policy, kernel_run.overrun, **labels)
 
 
 def run_check(

@@ -1,21 +1,20 @@
 """What a caller chooses about the run of a kernel."""
 
-import re
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from .devices.ids import canonical_device_id
+from .devices.ids import DEVICE_ID, canonical_device_id
 from .verdict.policy import Policy
 
 Seed = Annotated[int, Field(ge=0, lt=2**63, description="The same name and seed give the same inputs.")]
 
 
 def _device_id(text: str) -> str:
-    """A device that a machine lacks is a skip, but a typo is refused."""
+    """Checks the form. Whoever is to run a kernel knows the plugins, and refuses a kind that none of them has."""
     device = canonical_device_id(text)
-    if not re.fullmatch(r"cpu|cuda:[0-9]{1,4}", device):
-        raise ValueError("this is no device id. Ids are cpu, cuda:0, cuda:1 and so on")
+    if not DEVICE_ID.fullmatch(device):
+        raise ValueError("this is no device id. Ids are cpu, or a kind and a number, such as cuda:0")
     return device
 
 

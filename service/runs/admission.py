@@ -3,29 +3,33 @@
 from collections.abc import Sequence
 from functools import cache, lru_cache
 
-from ..engine.backends import find_backend
+from ..engine.backends import BACKENDS, find_backend, require_known_kind
 from ..engine.cases.catalog import all_checks, select_checks
 from ..engine.cases.cost import Limits
+from ..engine.ops import OPS
 from ..engine.ops.recipes.recipe import Suite
 from ..engine.tensors.specs import Direction
 from ..errors import InvalidInput, quote, unknown
 from ..globs import matches
 from ..settings import Settings
 from ..workers.dispatch import limits_of
+from .hosts import Host
 from .request import AcceptedRequest, RunRequest
 
 
-def admit(asked: RunRequest, settings: Settings) -> tuple[AcceptedRequest, list[str]]:
-    """The request with its defaults, and warnings about it."""
+def admit(asked: RunRequest, settings: Settings, workers: Sequence[Host] = ()) -> tuple[AcceptedRequest, list[str]]:
+    """The request with its defaults, and warnings about it. It may name backends that only `workers` have."""
+    backends = list(dict.fromkeys(asked.backends or settings.backends))
+    _require_known(backends, asked.devices, workers)
     defaults = {
         "suite": None if asked.select else asked.suite or "smoke",
-        "backends": [find_backend(name).name for name in dict.fromkeys(asked.backends or settings.backends)],
+        "backends": backends,
         "default_backends": not asked.backends,
     }
     request = AcceptedRequest(**dict(asked) | defaults)
     for glob in request.select:
         if not _matches_a_check(glob):
-            raise InvalidInput(f"`select` matches nothing. {unknown('check', glob, all_checks())}")
+            raise InvalidInput(f"`select` matches nothing. {_why_unmatched(glob)}")
     checks = selected_checks(request)
     if not checks:
         raise InvalidInput("No check is left after `dtype`, `direction` and `exclude`. GET /v1/checks lists them all.")
@@ -38,7 +42,23 @@ def admit(asked: RunRequest, settings: Settings) -> tuple[AcceptedRequest, list[
     warnings = ["`suite` is ignored, since `select` takes its place."] * bool(asked.suite and asked.select)
     warnings += [f"{quote(glob)} in `exclude` matches no check." for glob in _unmatched(request.exclude)]
     warnings += [f"{quote(glob)} in `known_failures` matches no check." for glob in _unmatched(known)]
+    warnings += [plugin.failure for plugin in (*OPS.plugins, *BACKENDS.plugins) if plugin.error]
     return request, warnings
+
+
+def _require_known(backends: Sequence[str], devices: Sequence[str], workers: Sequence[Host]) -> None:
+    elsewhere = {plugin.name for worker in workers for plugin in worker.plugins if plugin.kind == "backend"}
+    for name in backends:
+        if name not in elsewhere:
+            find_backend(name)
+    for device in devices:
+        require_known_kind(device, seen=[each.id for worker in workers for each in worker.devices])
+
+
+def _why_unmatched(glob: str) -> str:
+    op_glob = glob.partition(".")[0]
+    failures = [plugin.failure for plugin in OPS.plugins if plugin.error and matches(plugin.name, [op_glob])]
+    return " ".join(failures) or unknown("check", glob, all_checks())
 
 
 def selected_checks(request: RunRequest) -> list[str]:

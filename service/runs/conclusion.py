@@ -35,9 +35,16 @@ def conclude(run: Run, plan: Plan | None, outcomes: Sequence[Outcome], problems:
         *(found.message for group in twins for found in (*group.odd, group.disagreement) if found),
         *_listed("Listed in `known_failures`, but passed", fixed),
         *left_out(run.environment, placed),
+        *_failed_plugins(run),
         *(_unavailable(each) for each in targets if each.unavailable and each.unavailable not in reason),
     ]
     return run.model_copy(update={"status": status, "reason": reason or None, "warnings": warnings, "twins": twins})
+
+
+def _failed_plugins(run: Run) -> list[str]:
+    """Those of the workers. The server's own have been among the warnings since the run was accepted."""
+    failed = [(host, plugin) for host in run.environment.hosts for plugin in host.plugins if plugin.error]
+    return [f"{host.name}: {plugin.failure}" for host, plugin in failed if plugin.failure not in run.warnings]
 
 
 def _listed(what: str, outcomes: Sequence[Outcome]) -> list[str]:

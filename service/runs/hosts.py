@@ -5,7 +5,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from ..engine.devices.models import BackendState, Cpu, Cuda, Cudnn, Gpu, LiveFigures
+from ..engine.devices.models import AnyDevice, BackendState, Cuda, Cudnn, Gpu, LiveFigures
+from ..engine.plugins.models import Plugin
 from ..errors import Bf16CheckError
 from ..models import ResponseModel
 from .models import HostEnvironment
@@ -25,16 +26,20 @@ class Host(ResponseModel):
     version: str = Field(description="Of bf16check.")
     python: str
     threads: int = Field(description="That a CPU kernel may use.")
-    devices: list[Gpu | Cpu]
+    devices: list[AnyDevice]
     cuda: Cuda
     cudnn: Cudnn
     backends: list[BackendState]
+    plugins: list[Plugin] = Field(default=[], description="Those that failed to load too.")
 
-    def environment(self, backends: Collection[str]) -> HostEnvironment:
+    def environment(self, backends: Collection[str] | None = None) -> HostEnvironment:
+        """What a run on these backends records of the host. By default it is on all that the host has."""
+        states = [each for each in self.backends if backends is None or each.name in backends]
         return HostEnvironment(
             **{name: getattr(self, name) for name in ("name", "version", "python", "threads", "cuda", "cudnn")},
             devices=[each.model_copy(update=_NO_FIGURES) if isinstance(each, Gpu) else each for each in self.devices],
-            libraries={each.name: each.version for each in self.backends if each.name in backends},
+            libraries={each.name: each.version for each in states},
+            plugins=self.plugins,
         )
 
     def require_unchanged(self, planned: HostEnvironment) -> None:

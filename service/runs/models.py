@@ -6,7 +6,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from ..engine.devices.models import Cpu, Cuda, Cudnn, Gpu
+from ..engine.devices.models import AnyDevice, Cuda, Cudnn
+from ..engine.plugins.models import Plugin
 from ..engine.verdict.policy import Grade
 from ..engine.verdict.result import Result
 from ..models import ResponseModel
@@ -49,10 +50,11 @@ class HostEnvironment(ResponseModel):
     version: str = Field(description="Of bf16check.")
     python: str
     threads: int = Field(description="That a CPU kernel may use, which can change the order of a sum.")
-    devices: list[Gpu | Cpu] = Field(description="Without live figures.")
+    devices: list[AnyDevice] = Field(description="Without live figures.")
     cuda: Cuda
     cudnn: Cudnn
     libraries: dict[str, str | None] = Field(description="The version behind each of the run's backends.")
+    plugins: list[Plugin] = Field(default=[], description="Those that failed to load too.")
 
 
 class Environment(ResponseModel):

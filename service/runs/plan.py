@@ -3,6 +3,7 @@
 from collections.abc import Container, Sequence
 
 from ..engine.devices.models import Gpu
+from ..engine.plugins.models import failure_of
 from ..errors import quote
 from ..globs import matches
 from ..models import ResponseModel
@@ -109,7 +110,8 @@ def _targets(request: AcceptedRequest, host: Host) -> list[Target]:
             devices = [device for device in state.devices if device in (request.devices or state.devices)]
             targets += [anywhere.model_copy(update={"device": each, "uuid": uuids.get(each)}) for each in devices]
         else:
-            reason = (state and state.reason) or f"{host.name} does not offer the {backend} backend."
+            cause = state.reason if state else failure_of(host.plugins, "backend", backend)
+            reason = cause or f"{host.name} does not offer the {backend} backend."
             targets.append(anywhere.model_copy(update={"unavailable": reason}))
     return targets
 

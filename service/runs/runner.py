@@ -42,7 +42,7 @@ class Runner:
 
     async def submit(self, asked: RunRequest, key: str | None = None) -> Run:
         """The run is on disk when this returns. A `key` that has been used gives the run that it started."""
-        request, warnings = await asyncio.to_thread(admit, asked, self._settings)
+        request, warnings = await asyncio.to_thread(admit, asked, self._settings, self.router.workers())
         async with self._accepting:
             if key is not None and (earlier := await asyncio.to_thread(self.history.with_key, key)):
                 if earlier.request != request:

@@ -15,15 +15,17 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self, TypeVar
 
-from ..engine.backends import BACKENDS, find_backend
+from ..engine.backends import BACKENDS, find_backend, probe_by_name
 from ..engine.backends.base import Availability
 from ..engine.devices.cpu import probe_cpu
 from ..engine.devices.cuda import probe_cuda
 from ..engine.devices.cudnn import probe_cudnn
 from ..engine.devices.models import BackendList, BackendState, Cuda, Cudnn, Gpu, Inventory
 from ..engine.devices.nvml import with_live_figures
+from ..engine.ops import OPS
 from . import children
 from .futures import in_thread
 
@@ -57,6 +59,8 @@ class Machine:
 
     def __init__(self, probe_seconds: float = 120, name: str | None = None) -> None:
         self.name = name or socket.gethostname()
+        # Loaded before any child starts, which then inherits what their trial import found.
+        self._plugins = [*OPS.plugins, *BACKENDS.plugins]
         self._children = _Children(probe_seconds)
         self._lock = threading.Lock()
         self._probes: dict[str, Future[Any]] = {}
@@ -70,7 +74,8 @@ class Machine:
         self._children.stop()
 
     def availability(self, backend_name: str) -> Future[Availability]:
-        probe = find_backend(backend_name).probe
+        backend = find_backend(backend_name)
+        probe = backend.probe if BACKENDS.is_built_in(backend_name) else partial(probe_by_name, backend_name)
         return self._probe_once(f"the {backend_name} backend", probe, lambda why: Availability(reason=why))
 
     def backends(self) -> Future[BackendList]:
@@ -104,11 +109,13 @@ class Machine:
 
     def _take_snapshot(self) -> Snapshot:
         cudnn_probe = self.cudnn()
+        backend_probes = [self.availability(name) for name, backend in BACKENDS.items() if backend.device_kinds]
         cuda, gpus = self._probe_once("CUDA", probe_cuda, lambda why: (Cuda(reason=why), [])).result()
         cudnn = cudnn_probe.result()
+        accelerators = {each.id: each for probe in backend_probes for each in probe.result().accelerators}
         expires = time.monotonic() + _LIVE_SECONDS if gpus else float("inf")
-        devices = [probe_cpu(), *self._with_live_figures(gpus)]
-        inventory = Inventory(host=self.name, devices=devices, cuda=cuda, cudnn=cudnn)
+        devices = [probe_cpu(), *self._with_live_figures(gpus), *accelerators.values()]
+        inventory = Inventory(host=self.name, devices=devices, cuda=cuda, cudnn=cudnn, plugins=self._plugins)
         return Snapshot(inventory, inventory.model_dump_json().encode(), expires)
 
     def _with_live_figures(self, gpus: list[Gpu]) -> list[Gpu]:

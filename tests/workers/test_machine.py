@@ -18,7 +18,7 @@ HANG = partial(time.sleep, 600)
 
 @pytest.fixture
 def add_backend(monkeypatch):
-    return lambda name, probe: monkeypatch.setitem(BACKENDS, name, SimpleNamespace(probe=probe))
+    return lambda name, probe: monkeypatch.setitem(BACKENDS, name, SimpleNamespace(probe=probe, device_kinds=()))
 
 
 def test_a_probe_runs_once_in_another_process_and_waits_for_no_other(add_backend):

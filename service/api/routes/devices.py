@@ -3,7 +3,7 @@ from typing import Annotated
 from fastapi import Path, Request, Response
 
 from ...engine.devices import canonical_device_id
-from ...engine.devices.models import BackendList, Cpu, Cudnn, Gpu, Inventory
+from ...engine.devices.models import AnyDevice, BackendList, Cudnn, Inventory
 from ...errors import NotFound, unknown
 from ...workers.futures import settled
 from ...workers.machine import Machine
@@ -19,12 +19,12 @@ def _machine_of(request: Request) -> Machine:
 
 @router.get("/v1/devices", response_model=Inventory)
 async def list_devices(request: Request) -> Response:
-    """The CPU, each GPU, CUDA and cuDNN. Live figures are at most a second old, so it is cheap to poll."""
+    """The devices, CUDA, cuDNN and the plugins. Live figures are at most a second old, so it is cheap to poll."""
     snapshot = await settled(_machine_of(request).snapshot())
     return Response(snapshot.json, media_type="application/json")
 
 
-@router.get("/v1/devices/{id}", response_model=Gpu | Cpu)
+@router.get("/v1/devices/{id}", response_model=AnyDevice)
 async def show_device(request: Request, device_id: Annotated[str, Path(alias="id", examples=["cpu"])]) -> Response:
     """One device: `cpu`, `cuda:0`, ... `gpu:0` is read as `cuda:0`."""
     inventory = (await settled(_machine_of(request).snapshot())).inventory

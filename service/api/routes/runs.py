@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from fastapi import Path, Request, Response
 from pydantic import Field
 
+from ...engine.backends import require_known_kind
 from ...engine.options import DeviceId
 from ...engine.tensors.json import parse_json
 from ...engine.verdict.result import Status
@@ -65,7 +66,7 @@ class ResultsQuery(RequestModel):
 
 
 class CompareQuery(RequestModel):
-    gate: bool = Field(False, description="ResponseModel 409 unless the comparison's status is `passed`.")
+    gate: bool = Field(False, description="Answer 409 unless the comparison's status is `passed`.")
     output: Literal["json", "markdown"] = "json"
 
 
@@ -149,6 +150,9 @@ async def list_results(request: Request, run_id: RunId) -> Response:
     which: Which = "problems" if query.problems else "all"
     after = -1 if query.cursor is None else int(query.cursor)
     rows = await asyncio.to_thread(history.results, run_id, which, equal, after, query.limit + 1)
+    if query.device and not rows:
+        run, _ = await asyncio.to_thread(history.outcomes, run_id)
+        require_known_kind(query.device, seen=[device.id for host in run.environment.hosts for device in host.devices])
     page = ResultList(results=[], next=str(rows[query.limit - 1][0]) if len(rows) > query.limit else None)
     return Response(spliced(page, [result for _, result in rows[: query.limit]]), media_type="application/json")
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..cases.case import Case
+from ..devices.models import Accelerator
 from ..floats.formats import Array
 
 GUARD_BYTES = 1024
@@ -24,15 +25,21 @@ class DeviceLost(Exception):
 
 @dataclass(frozen=True)
 class Availability:
+    """What a backend's probe found on this machine."""
+
     devices: Sequence[str] = ()
     """Where the backend can run, its default first. Empty when it cannot."""
     version: str | None = None
     reason: str | None = None
     """Why it cannot run: what was found and what is needed."""
+    accelerators: Sequence[Accelerator] = ()
+    """A description of each of `devices` that is neither the CPU nor a CUDA card."""
 
 
 @dataclass(frozen=True)
 class KernelRun:
+    """What one call of a kernel gave."""
+
     outputs: Mapping[str, Array]
     """Every output of the case that is not optional, in the dtype and shape that the case states."""
     seconds: float
@@ -43,9 +50,14 @@ class KernelRun:
 
 
 class Backend(ABC):
-    """Importing a backend's package and reading `ops` must not load its library: the server does both."""
+    """Takes a case and a device, and gives the outputs of its kernel for that op.
+
+    Importing a backend's package and reading `ops` must not load its library: the server does both.
+    """
 
     name: str
+    device_kinds: tuple[str, ...] = ()
+    """The kinds of device that it brings besides `cpu` and `cuda`. With "npu" it may list `npu:0`, `npu:1`, ..."""
 
     @property
     @abstractmethod

@@ -114,6 +114,8 @@ def all_checks() -> Mapping[str, Check]:
 def find_check(name: str) -> Check:
     checks = all_checks()
     if name not in checks:
+        if failure := OPS.failure(name.partition(".")[0]):
+            raise NotFound(failure)
         # Comparing with thousands of names is slow, and a known op narrows them to dozens.
         siblings = [each for each in checks if each.startswith(name.partition(".")[0] + ".")]
         raise NotFound(unknown("check", name, siblings or checks) + " GET /v1/checks lists them.")

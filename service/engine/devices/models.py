@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from ...models import ResponseModel
+from ..plugins.models import Plugin
 
 Support = Literal["native", "emulated", "unknown"]
 
@@ -46,6 +47,21 @@ class Gpu(LiveFigures, Device):
         return int(major), int(minor)
 
 
+class Accelerator(Device):
+    """A device that a plugin's backend brings. Those of one `name` and the same `features` owe the same bits."""
+
+    # A client that knows only CPUs and GPUs reads it as a CPU, for which it needs all of these but `uuid`.
+    id: str = Field(pattern=":[0-9]+$", examples=["npu:0"])
+    memory_total: int | None = Field(default=None, description="Bytes.")
+    bf16: Support = "unknown"
+    fp16: Support = "unknown"
+    features: list[str] = Field(default=[], description="Whatever else can change its results, such as its firmware.")
+    uuid: str | None = Field(default=None, description="Tells when two hosts see the same device.")
+
+
+AnyDevice = Gpu | Accelerator | Cpu
+
+
 class Cuda(ResponseModel):
     driver_version: str | None = Field(None, description="The newest CUDA that the driver supports, such as 13.0.")
     driver_release: str | None = Field(None, description="The driver's own version, such as 580.65.06.")
@@ -64,9 +80,10 @@ class Cudnn(ResponseModel):
 
 class Inventory(ResponseModel):
     host: str
-    devices: list[Gpu | Cpu]
+    devices: list[AnyDevice]
     cuda: Cuda
     cudnn: Cudnn
+    plugins: list[Plugin] = Field(default=[], description="Those that failed to load too.")
 
 
 class BackendState(ResponseModel):

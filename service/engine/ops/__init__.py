@@ -1,9 +1,10 @@
-"""The list of ops. Listing a file here puts its `OPS` in the API, in uploads and in the generic tests."""
+"""The table of ops. Listing a file here puts its `OPS` in the API, in uploads and in the generic tests."""
 
 from importlib import import_module
 from typing import Any
 
 from ...errors import NotFound, unknown
+from ..plugins.registry import Registry
 from .base import Op
 
 _MODULES = [
@@ -22,7 +23,16 @@ _MODULES = [
     "lookup",
     "sgd",
 ]
-OPS: dict[str, Op[Any]] = {op.name: op for module in _MODULES for op in import_module(f".{module}", __name__).OPS}
+_BUILT_IN = [op for module in _MODULES for op in import_module(f".{module}", __name__).OPS]
+
+
+def _vet(op: Op[Any]) -> None:
+    from ..cases.vetting import vet_op  # Only the catalogue, which is built on this table, can try out a recipe.
+
+    vet_op(op)
+
+
+OPS: Registry[Op[Any]] = Registry("op", Op, _BUILT_IN, _vet)
 
 # PyTorch's names, where the nearest spelling would be another op.
 _ELSEWHERE = {"silu": "swish", "linear": "fc", "embedding": "lookup_table_v2", "cat": "concat", "mean": "reduce_mean"}
@@ -30,7 +40,8 @@ _ELSEWHERE |= {name: f"elementwise_{name[:3]}" for name in ("add", "sub", "div",
 
 
 def find_op(name: str) -> Op[Any]:
+    """Gives the op of this name. Raises NotFound, with the cause where its plugin failed to load."""
     if name not in OPS:
         hint = f"Unknown op '{name}'. Here it is called '{_ELSEWHERE[name]}'." if name in _ELSEWHERE else None
-        raise NotFound(hint or unknown("op", name, OPS))
+        raise NotFound(OPS.failure(name) or hint or unknown("op", name, OPS))
     return OPS[name]

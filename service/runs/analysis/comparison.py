@@ -115,8 +115,9 @@ def _change(old: Outcome | None, new: Outcome | None) -> Change:
 def _facts(run: Run, by_host: bool) -> dict[str, str]:
     facts = dict(_flattened("request.", run.request.model_dump(include=_TELLING_FIELDS)))
     for host in run.environment.hosts:
-        fields = host.model_dump(exclude={"name": True, "cuda": {"reason"}, "cudnn": {"reason"}})
+        fields = host.model_dump(exclude={"name": True, "plugins": True, "cuda": {"reason"}, "cudnn": {"reason"}})
         fields |= {"host": host.name, "devices": {device.pop("id"): device for device in fields["devices"]}}
+        fields |= {f"plugins.{plugin.kind}.{plugin.name}": plugin.release for plugin in host.plugins}
         facts.update(_flattened(f"{host.name}: " if by_host else "", fields))
     return facts
 

@@ -5,7 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ...engine.devices.models import Cpu, Gpu
+from ...engine.devices.ids import kind_of
+from ...engine.devices.models import AnyDevice, Cpu, Gpu
+from ...engine.plugins.models import release_of
 from ..models import Disagreement, Environment, HostEnvironment, OddDevice, Place, Twins
 from ..outcomes import Outcome
 
@@ -30,7 +32,8 @@ def left_out(environment: Environment, placed: Iterable[Placed]) -> list[str]:
     groups = _by_make(environment, placed)
     makes = Counter((backend, model) for backend, model, _ in groups)
     return [
-        f"{places[0]} is not compared with the other {model} on {backend}: their libraries, cores or threads differ."
+        f"{places[0]} is not compared with the other {model} on {backend}: "
+        "their libraries, plugins, cores or threads differ."
         for (backend, model, _), places in groups.items()
         if len(places) == 1 and makes[backend, model] > 1
     ]
@@ -43,17 +46,20 @@ def _by_make(environment: Environment, placed: Iterable[Placed]) -> dict[tuple[s
         if device_id and (found := devices.get((name, device_id))):
             host, device = found
             # Two hosts can be containers that see one card, which must not get two votes.
-            identity = device.uuid if isinstance(device, Gpu) else name
+            identity = getattr(device, "uuid", None) or f"{name}/{device_id}"
             group = groups[backend, device.name, _make(host, backend, device)]
             group.setdefault(identity, Place(host=name, device=device_id))
     return {make: list(group.values()) for make, group in groups.items()}
 
 
-def _make(host: HostEnvironment, backend: str, device: Gpu | Cpu) -> object:
+def _make(host: HostEnvironment, backend: str, device: AnyDevice) -> object:
     """What else a library picks its algorithm by. The driver is left out: a faulty one should be found."""
+    software = host.libraries.get(backend), release_of(host.plugins, "backend", backend)
     if isinstance(device, Gpu):
-        return host.libraries.get(backend), device.multiprocessors, host.cudnn.version
-    return host.libraries.get(backend), tuple(device.features), host.threads
+        return software, device.multiprocessors, host.cudnn.version
+    if isinstance(device, Cpu):
+        return software, tuple(device.features), host.threads
+    return software, tuple(device.features)
 
 
 @dataclass
@@ -145,7 +151,7 @@ def _odd_device(place: Place, group: Twins, evidence: _Evidence, environment: En
     )
     drivers = {host.name: host.cuda.driver_release for host in environment.hosts}
     others = {drivers[each.host] for each in group.devices if each != place}
-    if place.device != "cpu" and drivers[place.host] not in others:
+    if kind_of(place.device) == "cuda" and drivers[place.host] not in others:
         message += f" It alone has the driver {drivers[place.host]}."
     return OddDevice(**dict(place), differs=differs, unrepeatable=unrepeatable, message=message)
 

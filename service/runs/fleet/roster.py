@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 from redis.asyncio import Redis
 
-from ...engine.backends import BACKENDS
 from ...engine.devices.models import Cuda, Cudnn
 from ...errors import Bf16CheckError, InvalidInput
 from ..history import History
@@ -38,7 +37,7 @@ class Roster:
     def __init__(self, redis: Redis, history: History, known: list[Host]) -> None:
         self._redis, self._history = redis, history
         self._sightings = {host.name: Sighting(host) for host in known}
-        self._stored = {host.name: host.environment(BACKENDS) for host in known}
+        self._stored = {host.name: host.environment() for host in known}
         self._trouble: str | None = None
 
     @property
@@ -104,7 +103,7 @@ class Roster:
             await self._remember(sighting.host)
 
     async def _remember(self, host: Host) -> None:
-        lasting = host.environment(BACKENDS)
+        lasting = host.environment()
         if host.name in self._sightings and self._stored.get(host.name) != lasting:
             with suppress(Bf16CheckError):  # The disk is full. The next poll tries again.
                 await asyncio.to_thread(self._history.save_host, host)

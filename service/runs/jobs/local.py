@@ -35,7 +35,8 @@ class LocalHost:
 
     async def describe(self, role: Literal["server", "worker"], backends: Iterable[str] = BACKENDS) -> Host:
         """Probing a framework takes seconds, so a run asks about its own backends alone."""
-        snapshot, probes = self.machine.snapshot(), {name: self.machine.availability(name) for name in backends}
+        snapshot = self.machine.snapshot()
+        probes = {name: self.machine.availability(name) for name in backends if name in BACKENDS}
         states = [backend_state(name, await settled(probe)) for name, probe in probes.items()]
         inventory = (await settled(snapshot)).inventory
         return Host(
@@ -49,6 +50,7 @@ class LocalHost:
             cuda=inventory.cuda,
             cudnn=inventory.cudnn,
             backends=states,
+            plugins=inventory.plugins,
         )
 
     async def execute(self, job: Job, deliver: Deliver) -> None:
@@ -67,16 +69,19 @@ class LocalHost:
     def _sort(self, job: Job, assignment: Assignment) -> tuple[list[CheckTask], list[Record]]:
         """The tasks that need a worker, and the results of those that cannot run here."""
         target, runnable, turned_down = assignment.target, [], []
-        backend, context = find_backend(target.backend), TaskContext(job.request, target, job.in_fleet)
+        context = TaskContext(job.request, target, job.in_fleet)
+        tasks = [CheckTask(context, index, name) for index, name in assignment.checks.items()]
+        if target.unavailable and target.backend not in BACKENDS:  # A plugin that only other hosts have.
+            return [], [task.not_run("skipped", target.unavailable) for task in tasks]
+        backend = find_backend(target.backend)
         availability = self.machine.availability(backend.name).result()
-        for index, name in assignment.checks.items():
-            task = CheckTask(context, index, name)
+        for task in tasks:
             try:
-                place(find_check(name).op.name, backend, availability, target.device)
+                place(find_check(task.check).op.name, backend, availability, target.device)
             except Unsupported as reason:
                 turned_down.append(task.not_run("skipped", str(reason)))
                 continue
-            if cause := refusal(self._limits, name, target.repeat):
+            if cause := refusal(self._limits, task.check, target.repeat):
                 turned_down.append(task.not_run("error", cause))
             else:
                 runnable.append(task)

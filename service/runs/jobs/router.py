@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 from ...engine.backends import BACKENDS
 from ...errors import InvalidInput, NotFound, unknown
-from ..hosts import HostList, HostLost
+from ..hosts import Host, HostList, HostLost
 from ..models import HostEnvironment
 from ..plan import Job
 from .local import Deliver, LocalHost
+from .plugin_checks import withheld_from
 
 if TYPE_CHECKING:
     from ..fleet.coordinator import Coordinator
@@ -26,6 +27,10 @@ class JobRouter:
             found.hosts.insert(0, await self._local.describe("server", backends))
         return found
 
+    def workers(self) -> list[Host]:
+        """The fleet's workers, as they were seen a moment ago."""
+        return self.fleet.roster.listing().hosts if self.fleet else []
+
     async def forget(self, name: str) -> None:
         if self.fleet and self._is_worker(name):
             return await self.fleet.roster.forget(name)
@@ -36,7 +41,9 @@ class JobRouter:
     async def execute(self, job: Job, planned: HostEnvironment, deliver: Deliver) -> None:
         """Raises `HostLost`, also when the host is no longer as the run has recorded it."""
         if self.fleet and self._is_worker(job.host):
-            await self.fleet.execute(job, planned, deliver)
+            withheld = withheld_from(self.fleet.roster.sighting(job.host).host, job)
+            deliver(withheld)
+            await self.fleet.execute(job.without({each.outcome.index for each in withheld}), planned, deliver)
         elif job.host == self._local.machine.name:
             (await self._local.describe("server", job.request.backends)).require_unchanged(planned)
             await self._local.execute(job, deliver)

@@ -28,6 +28,7 @@ def versions(host: HostEnvironment) -> dict[str, str]:
         "CUDA": host.cuda.driver_version,
         "cuDNN": host.cudnn.version_string,
         **host.libraries,
+        **{plugin.package: plugin.version for plugin in host.plugins if not plugin.error},
         "bf16check": host.version,
     }
     return {name: version for name, version in stated.items() if version}

@@ -43,20 +43,20 @@ class Broker:
 
 class Fleet:
     def __init__(self, stack, command=MACHINE):
-        self._stack, self._command, self.processes = stack, command, []
+        self._stack, self.command, self.processes = stack, command, []
         self.broker = stack.enter_context(closing(Broker()))
         self._place = {"port": free_port(), "data_dir": stack.enter_context(tempfile.TemporaryDirectory())}
 
     def start_server(self, **settings):
         """Always at the same address, and with the same history."""
         settings = {"name": "hub", "workers": 1, "broker": self.broker.url} | self._place | settings
-        self.server = self._keep(running_server([*self._command, "serve"], **settings))
+        self.server = self._keep(running_server([*self.command, "serve"], **settings))
         self.http = self._stack.enter_context(client_of(self.server))
 
     def launch(self, name, environment=(), **settings):
         settings = {"workers": 1, "broker": self.broker.url} | settings
         return self._keep(
-            running_process(["nohup", "env", *environment, *self._command, "worker", "--name", name], **settings)
+            running_process(["nohup", "env", *environment, *self.command, "worker", "--name", name], **settings)
         )
 
     def join(self, *names, **settings):

@@ -8,7 +8,7 @@ version.__version__ = os.environ.get("PRETENDED_VERSION", version.__version__)
 
 from tests.faulty_server import BACKENDS, main  # noqa: E402
 
-for name in set(BACKENDS) - {"numpy", "scripted"}:
+for name in set(filter(BACKENDS.is_built_in, BACKENDS)) - {"numpy", "scripted"}:
     del BACKENDS[name]
 
 if __name__ == "__main__":

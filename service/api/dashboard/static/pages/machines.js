@@ -75,6 +75,7 @@ function hostList(signal) {
 }
 
 function hostPanel(host, isAlone, onForget) {
+  const plugins = host.plugins ?? [];
   const software =
     host.version && `bf16check ${host.version} · Python ${host.python} · ${plural(host.threads, "thread")}`;
   return panel(
@@ -87,9 +88,30 @@ function hostPanel(host, isAlone, onForget) {
       !host.online && host.role === "worker" && h("button", { onclick: onForget }, "Forget this host"),
     ),
     host.reason && notice("failed", host.reason),
+    plugins.filter((plugin) => plugin.error).map(pluginFailure),
     !host.online && muted("As last seen, without live figures:"),
     deviceCards(host.online ? host : { ...host, devices: host.devices.map(withoutLiveFigures) }),
     host.backends ? backendList(host.backends, isAlone) : loading("Asking the backends…"),
+    plugins.length > 0 && pluginList(plugins, isAlone),
+  );
+}
+
+function pluginFailure(plugin) {
+  const subject = `The ${plugin.kind} plugin '${plugin.name}' of ${plugin.package} ${plugin.version}`;
+  return notice("failed", `${subject} failed to load: ${plugin.error}`);
+}
+
+function pluginList(plugins, isOpen) {
+  const loaded = plugins.filter((plugin) => !plugin.error);
+  return h(
+    "details",
+    { open: isOpen },
+    h("summary", {}, "Plugins ", muted(`${loaded.length} of ${plugins.length} loaded`)),
+    table(plugins, {
+      Plugin: (plugin) => [h("strong", { class: "whole" }, plugin.name), " ", muted(plugin.kind)],
+      State: (plugin) => (plugin.error ? badge("failed", "failed") : badge("passed", "loaded")),
+      Package: (plugin) => [`${plugin.package} ${plugin.version}`, plugin.source].filter(Boolean).join(" · source "),
+    }),
   );
 }
 

@@ -5,11 +5,12 @@ import { count, gibibytes } from "../core/format.js";
 import { badge } from "./badges.js";
 import { code, facts, prose } from "./layout.js";
 
-const isGpu = (device) => device.id !== "cpu";
+const isCpu = (device) => device.id === "cpu";
+const isGpu = (device) => device.id.startsWith("cuda:");
 
 export function deviceCards({ devices, cuda, cudnn }) {
-  const gpusFirst = [...devices.filter(isGpu), ...devices.filter((device) => !isGpu(device))];
-  return h("div", { class: "cards" }, gpusFirst.map(deviceCard), cudaCard(cuda), cudnnCard(cudnn));
+  const cpuLast = [...devices.filter((device) => !isCpu(device)), ...devices.filter(isCpu)];
+  return h("div", { class: "cards" }, cpuLast.map(deviceCard), cudaCard(cuda), cudnnCard(cudnn));
 }
 
 function card(key, title, aside, ...content) {
@@ -31,14 +32,14 @@ function deviceCard(device) {
     device.name,
     code(device.id),
     h("div", { class: "row" }, support("bf16", device.bf16), support("fp16", device.fp16)),
-    isGpu(device) ? gpuFacts(device) : cpuFacts(device),
+    isGpu(device) ? gpuFacts(device) : plainFacts(device),
   );
 }
 
-function cpuFacts(cpu) {
+function plainFacts(device) {
   return facts({
-    Memory: cpu.memory_total && gibibytes(cpu.memory_total),
-    Features: cpu.features.join(", ") || "None found",
+    Memory: device.memory_total && gibibytes(device.memory_total),
+    Features: device.features.join(", ") || "None found",
   });
 }
 

@@ -30,8 +30,12 @@ export function environmentPanel({ hosts }) {
   return hosts.length > 0 && panel("Environment", null, hosts.map(host));
 }
 
-function hostFacts({ name, version, python, threads, devices, cuda, cudnn, libraries }) {
+function hostFacts({ name, version, python, threads, devices, cuda, cudnn, libraries, plugins = [] }) {
   const library = ([backend, release]) => [`Backend ${backend}`, release ?? "Not available"];
+  const plugin = (each) => [
+    `Plugin ${each.name} (${each.kind})`,
+    `${each.package} ${each.version}, ${each.error ? "not loaded" : `source ${each.source}`}`,
+  ];
   return facts({
     Host: name,
     ...Object.fromEntries(devices.map((device) => [device.id, `${device.name}, bf16 ${device.bf16}`])),
@@ -40,6 +44,7 @@ function hostFacts({ name, version, python, threads, devices, cuda, cudnn, libra
     "CUDA runtime": cuda.runtime_version,
     cuDNN: cudnn.version_string,
     ...Object.fromEntries(Object.entries(libraries).map(library)),
+    ...Object.fromEntries(plugins.map(plugin)),
     bf16check: version,
     Python: python,
     Threads: threads,
