@@ -6,8 +6,8 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
+from ..engine.floats.encoding import Rounding
 from ..engine.floats.formats import FloatName, canonical_name
-from ..engine.floats.rounding import Rounding
 from ..engine.tensors.lazy import Shape
 from ..models import RequestModel
 

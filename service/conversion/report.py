@@ -8,8 +8,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import ConfigDict, Field, with_config
 
+from ..engine.floats.encoding import exact_magnitude
 from ..engine.floats.formats import Array, FloatFormat
-from ..engine.floats.rounding import CACHED_ELEMENTS, exact_magnitude
+from ..engine.floats.rounding import CACHED_ELEMENTS
 
 _FEW = 16
 """Up to here, a Python loop is done before NumPy has started."""

@@ -1,5 +1,6 @@
 """Float formats as data, and the names of dtypes."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, get_args
@@ -10,21 +11,81 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator
 
 Array = NDArray[Any]
+NanPatterns = Literal["top_exponent", "all_ones", "negative_zero", "none"]
 
 
 @dataclass(frozen=True)
 class FloatFormat:
-    """An IEEE-style binary format with subnormals, infinities and NaNs."""
+    """A binary float format: a sign, an exponent and a fraction. The defaults are those of IEEE 754.
+
+    A pattern's *code* is its bits without the sign. Codes count up through the finite magnitudes. Infinity, if there is
+    one, comes next, and any codes that are left are NaN.
+    """
 
     name: str
     dtype: np.dtype[Any]
+    """Holds one value. Where NumPy has no type for the format, an unsigned integer type holds its bit pattern."""
+    exponent_bits: int
     precision: int
     """Significand bits, the hidden one included."""
-    max_exponent: int
+    bias: int
+    has_infinity: bool = True
+    nans: NanPatterns = "top_exponent"
+    """NaN lies at the top exponent with any fraction but 0, at the last code alone, in -0's place, or nowhere."""
+    is_signed: bool = True
+    has_subnormals: bool = True
+    """Without them the lowest exponent is an ordinary one, so the format has no zero either."""
+
+    @cached_property
+    def fraction_bits(self) -> int:
+        return self.precision - 1
+
+    @cached_property
+    def code_bits(self) -> int:
+        return self.exponent_bits + self.fraction_bits
+
+    @cached_property
+    def bits(self) -> int:
+        return self.code_bits + 1 if self.is_signed else self.code_bits
 
     @cached_property
     def bits_dtype(self) -> np.dtype[Any]:
         return np.dtype(f"u{self.dtype.itemsize}")
+
+    @cached_property
+    def has_negative_zero(self) -> bool:
+        return self.is_signed and self.has_subnormals and self.nans != "negative_zero"
+
+    @cached_property
+    def is_ieee_dtype(self) -> bool:
+        """Whether the format follows IEEE 754 and has a NumPy type, whose casts can then do the rounding."""
+        is_ieee = self.has_infinity and self.nans == "top_exponent" and self.has_negative_zero
+        return is_ieee and self.bias == self.max_exponent and self.dtype.kind != "u"
+
+    @cached_property
+    def largest_code(self) -> int:
+        """Of the largest finite value."""
+        reserved = {"top_exponent": (1 << self.fraction_bits) - 1, "all_ones": 1}.get(self.nans, 0)
+        if self.has_infinity:
+            reserved += 1
+        return (1 << self.code_bits) - 1 - reserved
+
+    @cached_property
+    def nan_pattern(self) -> int | None:
+        """The bits of one NaN, or None where the format has none."""
+        if self.nans == "none":
+            return None
+        return 1 << self.code_bits if self.nans == "negative_zero" else (1 << self.code_bits) - 1
+
+    @cached_property
+    def min_exponent(self) -> int:
+        """Of the smallest normal value."""
+        return 1 - self.bias if self.has_subnormals else -self.bias
+
+    @cached_property
+    def max_exponent(self) -> int:
+        """Of the largest finite value."""
+        return (self.largest_code >> self.fraction_bits) - self.bias
 
     @cached_property
     def unit_roundoff(self) -> float:
@@ -33,31 +94,55 @@ class FloatFormat:
 
     @cached_property
     def largest(self) -> float:
-        return (2 - 2 * self.unit_roundoff) * 2.0**self.max_exponent
+        return float(self.decode(np.array(self.largest_code)))
 
     @cached_property
     def smallest_normal(self) -> float:
-        return 2.0 ** (1 - self.max_exponent)
+        return 2.0**self.min_exponent
 
     @cached_property
     def smallest_subnormal(self) -> float:
-        return self.smallest_normal * 2 * self.unit_roundoff
+        """The smallest positive value, which is a normal one in a format without subnormals."""
+        return self.smallest_normal * 2 * self.unit_roundoff if self.has_subnormals else self.smallest_normal
+
+    @cached_property
+    def overflow(self) -> float:
+        """What a positive value that is too large rounds to: infinity, or else NaN, or else the largest value."""
+        if self.has_infinity:
+            return math.inf
+        return self.largest if self.nans == "none" else math.nan
 
     def spacing(self, values: Array) -> Array:
-        """One unit in the last place at each finite float64 value."""
+        """Takes finite float64 values, and gives one unit in the last place of this format at each."""
         exponent_field = np.uint64(0x7FF << 52)
         binade = (np.asarray(values).view(np.uint64) & exponent_field).view(np.float64)
         spacing: Array = np.clip(binade, self.smallest_normal, 2.0**self.max_exponent) * (2 * self.unit_roundoff)
         return spacing
 
+    @np.errstate(over="ignore", under="ignore")
+    def decode(self, patterns: Array) -> Array:
+        """Takes bit patterns as integers, and gives their values as float64."""
+        patterns = np.asarray(patterns, np.uint64)
+        codes = patterns & ((1 << self.code_bits) - 1)
+        exponent = (codes >> self.fraction_bits).astype(np.int32) - self.bias
+        fraction = codes & ((1 << self.fraction_bits) - 1)
+        significand = np.where(exponent < self.min_exponent, fraction, fraction | 1 << self.fraction_bits)
+        values = np.ldexp(significand.astype(np.float64), np.maximum(exponent, self.min_exponent) - self.fraction_bits)
+        values = np.where(codes > self.largest_code, np.nan, values)
+        if self.has_infinity:
+            values = np.where(codes == self.largest_code + 1, np.inf, values)
+        if self.nans == "negative_zero":
+            values = np.where(patterns == self.nan_pattern, np.nan, values)
+        return np.where(patterns == codes, values, -values)
+
     def hex(self, bits: int) -> str:
         return f"0x{bits:0{2 * self.dtype.itemsize}x}"
 
 
-BFLOAT16 = FloatFormat("bfloat16", np.dtype(ml_dtypes.bfloat16), precision=8, max_exponent=127)
-FLOAT16 = FloatFormat("float16", np.dtype(np.float16), precision=11, max_exponent=15)
-FLOAT32 = FloatFormat("float32", np.dtype(np.float32), precision=24, max_exponent=127)
-FLOAT64 = FloatFormat("float64", np.dtype(np.float64), precision=53, max_exponent=1023)
+BFLOAT16 = FloatFormat("bfloat16", np.dtype(ml_dtypes.bfloat16), exponent_bits=8, precision=8, bias=127)
+FLOAT16 = FloatFormat("float16", np.dtype(np.float16), exponent_bits=5, precision=11, bias=15)
+FLOAT32 = FloatFormat("float32", np.dtype(np.float32), exponent_bits=8, precision=24, bias=127)
+FLOAT64 = FloatFormat("float64", np.dtype(np.float64), exponent_bits=11, precision=53, bias=1023)
 
 FORMATS = {each.name: each for each in (BFLOAT16, FLOAT16, FLOAT32, FLOAT64)}
 _FORMATS_BY_DTYPE = {each.dtype: each for each in FORMATS.values()}

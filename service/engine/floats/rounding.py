@@ -1,13 +1,11 @@
 """Rounding to a float format: once, whatever the source type."""
 
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
+from .encoding import Rounding, encode, exact_magnitude
 from .formats import BFLOAT16, FLOAT32, Array, FloatFormat, format_of
-
-Rounding = Literal["nearest_even", "toward_zero", "nearest_away", "stochastic"]
 
 CACHED_ELEMENTS = 2**15
 """NumPy passes over this many elements stay in a core's own cache."""
@@ -17,13 +15,20 @@ _HALVED_ELEMENTS = 2**20
 
 
 def round_nearest_even(values: Array, target: FloatFormat) -> Array:
-    """Ties go to the even neighbour and overflow to infinity. Zeros keep their sign, and a NaN stays a NaN."""
+    """Takes numbers of any dtype, and gives the nearest values in `target.dtype`. A tie goes to the even one.
+
+    Overflow gives `target.overflow`. A zero keeps its sign where the format has both, and a NaN stays a NaN.
+    """
+    if not target.is_ieee_dtype:
+        return encode(values, target, "nearest_even")
     with np.errstate(all="ignore"):
         return np.asarray(values).astype(target.dtype)
 
 
 def round_toward_zero(values: Array, target: FloatFormat) -> Array:
-    """Truncates. Overflow stops at the largest finite value; infinities and NaNs stay."""
+    """Takes numbers of any dtype, and gives them truncated. A finite one stops at the largest value of the format."""
+    if not target.is_ieee_dtype:
+        return encode(values, target, "toward_zero")
     nearest = round_nearest_even(values, target)
     with np.errstate(all="ignore"):
         high, low = exact_magnitude(np.asarray(values))
@@ -31,20 +36,11 @@ def round_toward_zero(values: Array, target: FloatFormat) -> Array:
     return np.asarray(nearest.view(target.bits_dtype) - overshot).view(target.dtype)
 
 
-def exact_magnitude(values: Array) -> tuple[Array, Array | float]:
-    """`abs(values)` as a sum of two float64 terms, since one cannot hold every 64-bit integer."""
-    if values.dtype.kind not in "iu" or values.dtype.itemsize < 8:
-        return np.abs(values.astype(np.float64, copy=False)), 0.0
-    magnitude = np.abs(values).astype(np.uint64)  # The lowest int64 is its own `abs`, and right as a uint64.
-    low = magnitude & np.uint64(2**11 - 1)
-    return (magnitude - low).astype(np.float64), low.astype(np.float64)
-
-
 class Rounder:
     """Rounds the blocks of one tensor in turn. How the tensor is cut into blocks changes nothing.
 
-    A NaN keeps its sign and as much of its payload as fits, so widening and narrowing again gives the same bits.
-    Overflow gives infinity, except that `toward_zero` stops at the largest finite value.
+    Between IEEE formats a NaN keeps its sign and as much of its payload as fits, so a round trip gives the same bits.
+    Overflow gives `target.overflow`, except that `toward_zero` stops at the largest finite value.
     """
 
     def __init__(self, target: FloatFormat, mode: Rounding, seed: int = 0, name: str = "") -> None:
@@ -55,7 +51,9 @@ class Rounder:
 
     @np.errstate(all="ignore")
     def round(self, block: Array) -> Array:
-        """`block` is flat and in native byte order."""
+        """Takes a flat block in native byte order, and gives it in the target's dtype."""
+        if not self._target.is_ieee_dtype:
+            return encode(block, self._target, self._mode, self._uniform)
         if block.dtype == self._target.dtype:
             return block
         rounded, source = np.empty(block.size, self._target.dtype), format_of(block)
@@ -73,6 +71,9 @@ class Rounder:
                 is_nan = np.isnan(values)
                 result.view(self._target.bits_dtype)[is_nan] = _nan_bits(values[is_nan], source, self._target)
         return rounded
+
+    def _uniform(self, count: int) -> Array:
+        return np.asarray((self._random.random_raw(count) >> 11) * 2.0**-53)
 
     @cached_property
     def _scratch(self) -> Array:
@@ -98,7 +99,7 @@ class Rounder:
         if self._mode == "toward_zero":
             return inner
         # How far across the gap a value has to be to go outward. Its top 16 bits agree with `_drop_low_half`.
-        share = 0.5 if self._mode == "nearest_away" else 1 - (self._random.random_raw(values.size) >> 11) * 2.0**-53
+        share = 0.5 if self._mode == "nearest_away" else 1 - self._uniform(values.size)
         high, low = exact_magnitude(values)
         inner_magnitude = np.abs(inner.astype(np.float64))
         beyond = high - inner_magnitude
