@@ -11,6 +11,7 @@ from .version import __version__
 if TYPE_CHECKING:
     from .client import Client
     from .client.report import CheckFailed, Report
+    from .client.untested import UntestedWarning
     from .engine.verdict.result import Result
     from .runs.models import Run
 
@@ -26,6 +27,7 @@ __all__ = [
     "Run",
     "TooLarge",
     "Unavailable",
+    "UntestedWarning",
     "__version__",
 ]
 
@@ -38,6 +40,7 @@ _MODULES = {
     "Report": ".client.report",
     "Result": ".engine.verdict.result",
     "Run": ".runs.models",
+    "UntestedWarning": ".client.untested",
 }
 
 

@@ -15,6 +15,7 @@ _BY_SLOT = "Tensors go in a dict by slot, such as {'Out': array}"
 
 
 def arrays_by_slot(tensors: Mapping[str, Any]) -> dict[str, Array]:
+    """Takes NumPy arrays or PyTorch tensors by slot, and gives arrays in this machine's byte order."""
     if not isinstance(tensors, Mapping):
         raise InvalidInput(f"{_BY_SLOT}, and not as {type(tensors).__name__}.")
     for slot in tensors:

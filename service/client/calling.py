@@ -1,108 +1,183 @@
-"""How a caller's function is given a case, and how its answer is read.
+"""How a caller's function is given a case, and how what it returns is read.
 
-Tensors are positional: the upstream gradient if there is one, the required slots, and then the optional ones.
-A list slot is one list. Attributes go by keyword to a function that names them, or takes `**kwargs`.
+Tensors go by position: the upstream gradient if there is one, the required slots, and then the optional ones.
+A list slot is one list. Attributes go by keyword, under the op's names or under PyTorch's.
 """
 
-from collections.abc import Callable, Container, Mapping
-from inspect import Parameter, signature
-from itertools import takewhile
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field
 from typing import Any
 
-from ..engine.backends.base import Unsupported
+import numpy as np
+
+from ..engine.backends.torch.tensors import to_tensor
+from ..engine.cases.case import Signature
 from ..engine.cases.catalog import CheckInfo
-from ..engine.cases.signatures import upstream_slot
 from ..engine.floats.formats import FORMATS, Array
 from ..engine.ops import find_op
-from ..engine.tensors.specs import GRAD, list_slot
+from ..engine.tensors.specs import GRAD, Shape, list_slot
+from ..engine.verdict.judge import require_outputs
 from ..errors import InvalidInput
+from . import pytorch_names
 from .arrays import arrays_by_slot
+from .parameters import Parameters, holds, needs_value, parameter_names
+from .pytorch_names import Inexpressible, PyTorchName
+from .untested import Gap, Skip
 
-_BY_POSITION = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
-_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+
+@dataclass
+class Call:
+    """How one check is put to one function."""
+
+    check: CheckInfo
+    keywords: dict[str, Any] = field(default_factory=dict)
+    left_out: list[Gap] = field(default_factory=list)
+    """The optional slots that the check fills and the function lacks."""
+    reshaped: dict[str, Shape] = field(default_factory=dict)
+    """The inputs that the function takes in another shape than the check's."""
+    pairs_for_ints: list[str] = field(default_factory=list)
+    """The parameters that get (height, width), though their defaults suggest that they may only take an int."""
+
+    def keeps(self, tensor: str) -> bool:
+        """Whether an input or a gradient of the check is part of the case that is run."""
+        slot = tensor.removesuffix(GRAD)
+        return not any(slot == gap.name or slot in list_slot(self.check.inputs, gap.name) for gap in self.left_out)
+
+    @property
+    def signature(self) -> Signature:
+        inputs = {name: spec for name, spec in self.check.inputs.items() if self.keeps(name)}
+        outputs = {name: spec for name, spec in self.check.outputs.items() if self.keeps(name)}
+        return Signature(self.check.op, self.check.dtype, self.check.attrs, inputs, outputs)
 
 
 class Caller:
-    def __init__(self, function: Callable[..., Any], op: str, direction: str) -> None:
-        self._function, self._op = function, find_op(op)
-        self._required = [upstream_slot(self._op)] * (direction == "grad")
-        self._required += [slot.name for slot in self._op.inputs if not slot.optional]
-        self._optional = [slot.name for slot in self._op.inputs if slot.optional]
-        self._slots = self._required + self._optional
+    """Calls one function on the checks of one op. Without a `torch_device` it gets NumPy arrays."""
 
-        fields = self._op.attributes.model_fields
-        parameters = _parameters(function, len(self._required))
-        tensors = _tensor_parameters(parameters, len(self._required), fields)
-        others = [each for each in parameters if each not in tensors]
-        kinds = {each.kind for each in others}
-        names = {each.name for each in others}
-        self._attributes = set(fields) if Parameter.VAR_KEYWORD in kinds else names & set(fields)
-        self._fewest_tensors = sum(map(_needs_value, tensors))
-        self._most_tensors = len(self._slots if Parameter.VAR_POSITIONAL in kinds else tensors)
+    def __init__(self, function: Callable[..., Any], op: str, direction: str, torch_device: str | None) -> None:
+        self._function, self._op, self._torch_device = function, find_op(op), torch_device
+        self.parameters = Parameters(function, self._op, direction)
 
-        needs_more = any(_needs_value(each) and each.name not in fields for each in others)
-        if needs_more or self._fewest_tensors > len(self._slots) or self._most_tensors < len(self._required):
-            raise InvalidInput(self._how_to_call(parameters))
+    def plan(self, check: CheckInfo) -> Call:
+        """Gives the call that runs a check. Raises `Skip` if the function cannot be told what the check needs."""
+        call = Call(check)
+        self._add_attributes(call)
+        self._leave_out_slots(call)
+        return call
 
-    def _how_to_call(self, parameters: list[Parameter]) -> str:
-        slots = self._required + [f"optionally {slot}" for slot in self._optional]
-        return (
-            f"A kernel of {self._op.name} is called with {', '.join(slots)}, "
-            f"and with its attributes by keyword ({', '.join(self._op.attributes.model_fields) or 'none'}). "
-            f"This function takes {', '.join(each.name for each in parameters) or 'nothing'}."
-        )
+    def arguments(self, call: Call, inputs: Mapping[str, Array]) -> dict[str, Any]:
+        """Gives the function's tensors by slot. They are copies, since it may write to them."""
+        tensors: dict[str, Any] = {}
+        for name, array in inputs.items():
+            shaped = array.reshape(call.reshaped.get(name, array.shape))
+            copy = np.array(shaped, order="F" if name in call.check.transposed else "C")
+            tensors[name] = to_tensor(copy, self._torch_device) if self._torch_device else copy
+        return {slot: _slot_value(tensors, slot) for slot in self.parameters.slots}
 
-    def require_support(self, check: CheckInfo) -> None:
-        """Raises `Unsupported` for a case that needs an attribute or a slot which the function does not take."""
-        for name, field in self._op.attributes.model_fields.items():
-            if name not in self._attributes and check.attrs[name] != field.default:
-                raise Unsupported(f"the function does not take the attribute {name}")
-        for slot in self._slots[self._most_tensors :]:
-            if slot in check.inputs:
-                raise Unsupported(f"the function does not take the input {slot}")
+    def invoke(self, call: Call, arguments: Mapping[str, Any]) -> Any:
+        """Calls the function, and gives what it returns."""
+        by_position = [arguments[slot] for slot in self.parameters.slots_by_position]
+        while len(by_position) > self.parameters.fewest_by_position and by_position[-1] is None:
+            by_position.pop()
+        by_keyword = {name: arguments[slot] for slot, name in self.parameters.slots_by_keyword.items()}
+        return self._function(*by_position, **by_keyword, **deepcopy(call.keywords))
 
-    def call(self, check: CheckInfo, inputs: Mapping[str, Any]) -> Any:
-        arguments = [[inputs[member] for member in list_slot(inputs, slot)] or inputs.get(slot) for slot in self._slots]
-        while len(arguments) > self._fewest_tensors and arguments[-1] is None:
-            arguments.pop()
-        return self._function(*arguments, **{name: check.attrs[name] for name in self._attributes})
+    def read_outputs(self, call: Call, returned: Any) -> dict[str, Array]:
+        """Takes one tensor, a sequence in the slots' order or a mapping by slot, and gives the outputs that are due.
 
-    def read_outputs(self, check: CheckInfo, returned: Any) -> dict[str, Array]:
-        """One tensor, a sequence in the slots' order, or a mapping by slot. Gradients not asked for are dropped."""
+        Gradients that are not asked for are dropped. Anything else that does not fit raises `InvalidInput`.
+        """
+        check, due = call.check, call.signature
         names = self._gradient_names(check) if check.direction == "grad" else list(check.outputs)
-        if not isinstance(returned, Mapping):
-            values = returned if isinstance(returned, tuple | list) else [returned]
-            if len(values) > len(names):
-                raise InvalidInput(f"The function returned {len(values)} values, for {', '.join(names)}.")
-            returned = dict(zip(names, values, strict=False))
-        unwanted = set(names) - set(check.outputs)
-        return arrays_by_slot(
-            {name: value for name, value in returned.items() if value is not None and name not in unwanted}
-        )
+        unwanted = set(names) - set(due.outputs)
+        given = {name: value for name, value in _by_name(returned, names).items() if value is not None}
+        outputs = arrays_by_slot({name: value for name, value in given.items() if name not in unwanted})
+        for slot, shape in call.reshaped.items():
+            gradient = outputs.get(slot + GRAD)
+            if gradient is not None and gradient.shape == shape:
+                outputs[slot + GRAD] = gradient.reshape(check.inputs[slot].shape)
+        require_outputs(due, outputs)
+        return outputs
+
+    def _add_attributes(self, call: Call) -> None:
+        attrs = call.check.attrs
+        call.keywords = {name: attrs[name] for name in self.parameters.attributes}
+        conveyed = set(self.parameters.attributes)
+        obstacles: dict[str, str] = {}
+        for name in self.parameters.pytorch_names:
+            try:
+                self._add_pytorch_name(call, name)
+                conveyed.update(name.conveys)
+            except Inexpressible as reason:
+                if needs_value(self.parameters.keywords[name.name]):
+                    remedy = f"To test them, give `{name.name}` a default, and take the op's own attributes too."
+                    raise Skip(name.name, str(reason), remedy) from None
+                obstacles |= dict.fromkeys(name.conveys, str(reason))
+
+        for attribute, declared in self._op.attributes.model_fields.items():
+            if attribute not in conveyed and attrs[attribute] != declared.default:
+                why = obstacles.get(attribute, f"the function does not take the attribute {attribute}")
+                raise Skip(attribute, why, self._how_to_take(attribute))
+
+    def _add_pytorch_name(self, call: Call, name: PyTorchName) -> None:
+        attrs = self._op.attributes.parse(call.check.attrs, "attribute")
+        shapes = {slot: spec.shape for slot, spec in call.check.inputs.items()}
+        value = name.value(attrs, shapes)
+        if not set(name.conveys) <= set(self.parameters.attributes):
+            call.reshaped |= {slot: value for slot in name.shapes_inputs if slot in shapes}
+
+        parameter = self.parameters.keywords[name.name]
+        if name.is_dtype and not holds(parameter, str):
+            value = self._dtype(value)
+        elif isinstance(value, tuple) and holds(parameter, int):
+            if len(value) == 1 or (name.is_pair and value[0] == value[1]):
+                value = value[0]
+            else:
+                call.pairs_for_ints.append(name.name)
+        call.keywords[name.name] = value
+
+    def _dtype(self, name: str) -> Any:
+        dtype = FORMATS[name].dtype if name in FORMATS else np.dtype(name)
+        return to_tensor(np.zeros(1, dtype), "cpu").dtype if self._torch_device else dtype
+
+    def _how_to_take(self, attribute: str) -> str:
+        conveying = [each for each in pytorch_names.ATTRIBUTES.get(self._op.name, []) if attribute in each.conveys]
+        others = [f"`{each.name}`" for each in conveying if each.name not in (attribute, *self.parameters.keywords)]
+        in_pytorch = f", or PyTorch's {' or '.join(others)}" if others else ""
+        return f"To test them, add the parameter `{attribute}`{in_pytorch}."
+
+    def _leave_out_slots(self, call: Call) -> None:
+        inputs = call.check.inputs
+        for slot in self._op.inputs:
+            if slot.first_tensor not in inputs or self.parameters.takes(slot.name):
+                continue
+            reason = f"the function does not take the input {slot.name}"
+            remedy = f"To test it, add the parameter `{parameter_names(slot.name)[0]}=None`."
+            call.left_out.append(Gap(slot.name, reason, remedy, skips=False))
+            # Row ids say what the other inputs mean, and a check of one gradient is nothing without its input.
+            if inputs[slot.first_tensor].dtype not in FORMATS or not call.signature.outputs:
+                raise Skip(slot.name, reason, remedy)
 
     def _gradient_names(self, check: CheckInfo) -> list[str]:
-        """One for each float input. An optional slot keeps its place where the check leaves it empty."""
-        slots = [member for slot in self._slots[1:] for member in list_slot(check.inputs, slot) or [slot]]
-        return [slot + GRAD for slot in slots if slot not in check.inputs or check.inputs[slot].dtype in FORMATS]
+        """One name for each float input. An optional slot keeps its place where the check leaves it empty."""
+        names = []
+        for slot in self.parameters.slots[1:]:
+            for tensor in list_slot(check.inputs, slot) or [slot]:
+                if tensor not in check.inputs or check.inputs[tensor].dtype in FORMATS:
+                    names.append(tensor + GRAD)
+        return names
 
 
-def _parameters(function: Callable[..., Any], required: int) -> list[Parameter]:
-    try:
-        return list(signature(getattr(function, "forward", function)).parameters.values())
-    except ValueError:  # Built-ins such as torch.relu have no signature.
-        return [Parameter(f"tensor_{number}", Parameter.POSITIONAL_ONLY) for number in range(required)]
+def _slot_value(tensors: Mapping[str, Any], slot: str) -> Any:
+    """A list for a list slot, a tensor for any other, and None for an empty one."""
+    members = list_slot(tensors, slot)
+    return [tensors[member] for member in members] if members else tensors.get(slot)
 
 
-def _tensor_parameters(parameters: list[Parameter], required: int, attributes: Container[str]) -> list[Parameter]:
-    """Those of the required slots are tensors whatever their names. More follow up to the first setting."""
-
-    def may_be_tensor(parameter: Parameter) -> bool:
-        # `eps=1e-6` is a setting of the function's own, whatever slot comes next.
-        return parameter.name not in attributes and (parameter.default is None or _needs_value(parameter))
-
-    positional = [each for each in parameters if each.kind in _BY_POSITION]
-    return [*positional[:required], *takewhile(may_be_tensor, positional[required:])]
-
-
-def _needs_value(parameter: Parameter) -> bool:
-    return parameter.default is parameter.empty and parameter.kind not in _VARIADIC
+def _by_name(returned: Any, names: list[str]) -> Mapping[str, Any]:
+    if isinstance(returned, Mapping):
+        return returned
+    values = returned if isinstance(returned, tuple | list) else [returned]
+    if len(values) > len(names):
+        raise InvalidInput(f"The function returned {len(values)} values, for {', '.join(names)}.")
+    return dict(zip(names, values, strict=False))

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -102,13 +102,16 @@ class Client:
         tensors: Literal["numpy", "torch"] = "numpy",
         device: str = "cpu",
         raises: bool = True,
+        acknowledge: Collection[str] | bool = (),
         **policy: str,
     ) -> Report:
         """Checks a function against the named checks of an op, and raises `CheckFailed` unless it passes.
 
         The function gets the op's tensors by position, after the upstream gradient if there is one, and the
-        attributes that it names by keyword. A check that needs more than it takes is skipped. `select` holds globs
-        over all checks of the op, in place of `suite`.
+        attributes that it names by keyword, in the op's spelling or PyTorch's. A check is run without the optional
+        inputs that the function lacks, and skipped if it needs an attribute that the function lacks. Either gives an
+        `UntestedWarning`, unless `acknowledge` lists that input or attribute, or is True. `select` holds globs over
+        all checks of the op, in place of `suite`.
         """
         __tracebackhide__ = True
         return check_function(
@@ -124,6 +127,7 @@ class Client:
             tensors=tensors,
             device=device,
             raises=raises,
+            acknowledge=acknowledge,
             policy=policy,
         )
 

@@ -1,12 +1,15 @@
 """The results of one function, for a terminal and for pytest."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from ..engine.verdict.description import describe
 from ..engine.verdict.policy import GRADES
 from ..engine.verdict.result import Result
+from ..engine.verdict.unjudged import ElementCounts
 from ..errors import Bf16CheckError
+from .untested import Gap
 
 _FULLY_SHOWN = 3
 _NAMES_SHOWN = 12
@@ -17,10 +20,12 @@ class Report:
     """The results of one function on the named checks of an op. It is true when it passed."""
 
     results: list[Result]
+    gaps: Mapping[Gap, int] = field(default_factory=dict)
+    """Why checks were skipped or run without an input, with the number of checks for each reason."""
 
     @property
     def failures(self) -> list[Result]:
-        """Those that failed, ended in an error or were inconclusive."""
+        """The results that failed, ended in an error or were inconclusive."""
         return [result for result in self.results if result.status not in ("passed", "skipped")]
 
     @property
@@ -29,11 +34,12 @@ class Report:
 
     @property
     def passed(self) -> bool:
-        """At least one check ran, and all that ran passed."""
+        """Whether at least one check ran, and all that ran passed."""
         return not self.failures and len(self.skipped) < len(self.results)
 
     @property
     def grade(self) -> str | None:
+        """The worst grade among the results, or None if nothing was judged."""
         return max((result.grade for result in self.results if result.grade), key=GRADES.index, default=None)
 
     def __bool__(self) -> bool:
@@ -42,13 +48,29 @@ class Report:
     def __repr__(self) -> str:
         counts = Counter(result.status for result in self.results)
         parts = [", ".join(f"{count} {status}" for status, count in counts.items())]
+        parts += self._failures_in_words()
+        parts += self._gaps_in_words()
+        parts += ElementCounts.of(self.results).sentences()
+        return "\n\n".join(parts)
+
+    def _failures_in_words(self) -> list[str]:
         # A failure that names its cause helps most.
         failures = sorted(self.failures, key=lambda result: not any(finding.fails for finding in result.findings))
-        parts += [describe(result) for result in failures[:_FULLY_SHOWN]]
-        if others := [str(result.check) for result in failures[_FULLY_SHOWN:]]:
-            parts.append(f"Also: {', '.join(others[:_NAMES_SHOWN])}{', ...' * (len(others) > _NAMES_SHOWN)}")
-        parts += [f"{count} skipped: {reason}" for reason, count in Counter(r.reason for r in self.skipped).items()]
-        return "\n\n".join(parts)
+        has_one_reason = len({result.reason for result in failures}) == 1
+        shown = 1 if has_one_reason and self.grade is None else _FULLY_SHOWN
+        parts = [describe(result) for result in failures[:shown]]
+        names = [str(result.check) for result in failures[shown:]]
+        if len(names) > _NAMES_SHOWN:
+            names = [*names[:_NAMES_SHOWN], "..."]
+        if names:
+            parts.append(f"Also: {', '.join(names)}")
+        return parts
+
+    def _gaps_in_words(self) -> list[str]:
+        explained = {gap.reason for gap in self.gaps}
+        others = Counter(result.reason for result in self.skipped if result.reason not in explained)
+        parts = [gap.describe(checks) for gap, checks in self.gaps.items()]
+        return parts + [f"{checks} skipped: {reason}" for reason, checks in others.items()]
 
 
 class CheckFailed(Bf16CheckError, AssertionError):

@@ -3,11 +3,7 @@ import pytest
 
 from bf16check import CheckFailed, Client, InvalidInput
 
-
-@pytest.fixture(params=["in process", "remote"])
-def client(request):
-    with Client(request.getfixturevalue("server").url if request.param == "remote" else None) as each:
-        yield each
+pytestmark = pytest.mark.filterwarnings("ignore::bf16check.UntestedWarning")
 
 
 def softmax(x, axis=-1):
@@ -70,12 +66,15 @@ def test_gradients_optional_slots_and_lists():
 
 
 def test_a_setting_of_the_functions_own_is_not_given_a_tensor():
-    def rms_norm(x, eps=1e-6):
-        wide = x.astype(np.float32)
-        return (wide / np.sqrt((wide * wide).mean(1, keepdims=True) + eps)).astype(x.dtype)
+    blocks = []
 
-    report = Client().check(rms_norm, "rms_norm", select="*.basic,*.no_weights")
-    assert [result.reason for result in report.results] == ["the function does not take the input Scale", None]
+    def rms_norm(x, block=128, out=None):
+        blocks.append((block, out))
+        wide = x.astype(np.float32)
+        return (wide / np.sqrt((wide * wide).mean(1, keepdims=True) + 1e-6)).astype(x.dtype)
+
+    assert Client().check(rms_norm, "rms_norm", select="*.basic,*.no_weights")
+    assert blocks == [(128, None)] * 2
 
 
 def test_a_function_that_raises_or_returns_the_wrong_thing():
@@ -92,8 +91,8 @@ def test_a_function_that_raises_or_returns_the_wrong_thing():
     with pytest.raises(CheckFailed) as failure:
         Client().check(lambda x: 1 / 0, "relu", suite="smoke")
     assert isinstance(failure.value.__cause__, ZeroDivisionError)
-    with pytest.raises(InvalidInput, match=r"attributes by keyword \(axis\). This function takes x, dim"):
-        Client().check(lambda x, dim: x, "softmax")
+    with pytest.raises(InvalidInput, match=r"attributes by keyword \(axis\). This function takes x, along"):
+        Client().check(lambda x, along: x, "softmax")
 
 
 @pytest.mark.extras
@@ -124,3 +123,12 @@ def test_bits_that_differ_between_repeats_are_reported_and_fail_only_if_a_run_do
     assert report(1, 1) == ("passed", [])
     assert report(1, 1 + 2**-23, 1) == ("passed", [("nondeterministic", False)])
     assert report(1, 2, 1) == ("failed", [("scale_error", True), ("nondeterministic", False)])
+
+
+def test_the_report_counts_the_elements_that_were_not_judged(client):
+    report = client.check(lambda x, dtype: x.astype(dtype), "cast", select="cast.to_int32")
+    [output] = report.results[0].outputs
+    assert output.unjudged > 0
+    assert f"Not judged: {output.unjudged} of {output.elements} elements" in repr(report)
+    output.unproven = 3
+    assert f"Unproven: 3 of {output.elements} elements" in repr(report)
