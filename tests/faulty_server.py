@@ -69,10 +69,10 @@ class ScriptedBackend(FaultyBackend):
         while case.op == "tanh" and (folder / "hold").exists():
             (folder / f"holding-{os.getpid()}").touch()
             time.sleep(0.05)
-        execution = NumpyBackend.run(self, case, device)
+        kernel_run = NumpyBackend.run(self, case, device)
         if not (folder / "flip").exists() or _CHANCE.random() > 0.1:
-            return execution
-        outputs = {slot: np.array(array, order="C") for slot, array in execution.outputs.items()}
+            return kernel_run
+        outputs = {slot: np.array(array, order="C") for slot, array in kernel_run.outputs.items()}
         next(iter(outputs.values())).reshape(-1).view(np.uint8)[:1] ^= 1
         return KernelRun(outputs, 0)
 

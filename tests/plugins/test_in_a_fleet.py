@@ -45,7 +45,7 @@ def test_workers_are_told_apart_by_their_plugins(sample, tmp_path):
             ("same", "smooth_abs", "passed"),
             ("edited", "relu", "passed"),
             ("edited", "smooth_abs", "error"),
-        }
+        }, run["reason"]
         reasons = {each["host"]: each["reason"] for each in run["results"] if each["op"] == "smooth_abs"}
         assert "Install the same package on both" in reasons["edited"]
         assert "No module named 'acme_driver'" in reasons["broken"]

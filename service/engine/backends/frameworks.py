@@ -37,7 +37,7 @@ class Library:
         return call
 
     def note(self, step: str) -> None:
-        """For a step that is no plain call of a function."""
+        """Records a step that is no plain call of a function, for the result's `implementation`."""
         self.called.append(step)
 
     def narrowed(self, tensor: Tensor, like: Tensor) -> Tensor:
@@ -61,7 +61,7 @@ def widens_output(attrs: Attributes, x: Tensor) -> bool:
 
 
 class FrameworkBackend(Backend):
-    """`name` is also the framework's package, and the extra that brings it."""
+    """The base of a backend that calls a Python framework. `name` is also its package, and the extra that brings it."""
 
     title: str
     modules: Sequence[str]
@@ -117,7 +117,9 @@ class FrameworkBackend(Backend):
             self.wait(device)
             seconds = time.perf_counter() - started
             outputs = {slot: self.to_array(tensor) for slot, tensor in computed.items()}
-        steps = ", ".join(dict.fromkeys(library.called)) + ", differentiated" * (case.direction == "grad")
+        steps = ", ".join(dict.fromkeys(library.called))
+        if case.direction == "grad":
+            steps += ", differentiated"
         return KernelRun(outputs, seconds, f"{self.title} {self._version()}: {steps}")
 
     def _compute(self, case: Case, library: Library, tensors: Tensors) -> Tensors:

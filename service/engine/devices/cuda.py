@@ -41,7 +41,7 @@ class _Driver:
         return result.value.decode(errors="replace")
 
     def release(self) -> str | None:
-        """From the file's name, libcuda.so.580.65.06. NVML knows it too, but hangs on a sick card."""
+        """Gives the driver's version from its file's name, libcuda.so.580.65.06. NVML would hang on a sick card."""
         found = re.search(r"\.so\.(\d{3,}(\.\d+)+)$", library_path(self._library, "cuInit") or "")
         return found[1] if found else None
 
@@ -53,7 +53,8 @@ class _Driver:
         )
         identity = ctypes.create_string_buffer(16)
         # Only the second version, from CUDA 11.4 on, tells the MIG instances of one card apart.
-        self.call("cuDeviceGetUuid" + "_v2" * hasattr(self._library, "cuDeviceGetUuid_v2"), identity, device)
+        get_uuid = "cuDeviceGetUuid_v2" if hasattr(self._library, "cuDeviceGetUuid_v2") else "cuDeviceGetUuid"
+        self.call(get_uuid, identity, device)
         return Gpu(
             id=card_id(index),
             name=self.text("cuDeviceGetName", device),
@@ -68,7 +69,7 @@ class _Driver:
 
 
 def probe_cuda() -> tuple[Cuda, list[Gpu]]:
-    """Either at least one card, or the reason why there is none."""
+    """Gives the versions of CUDA and the cards. With no card, `reason` says why."""
     cuda = Cuda(runtime_version=_runtime_version())
     try:
         driver = _Driver()

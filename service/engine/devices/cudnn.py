@@ -18,7 +18,10 @@ def load_cudnn() -> ctypes.CDLL:
 
 
 def version_string(version: int) -> str:
-    """cuDNN 9 gave the minor version a second digit: 8902 is 8.9.2, and 91300 is 9.13.0."""
+    """Takes cuDNN's version number, and gives it with dots.
+
+    cuDNN 9 gave the minor version a second digit: 8902 is 8.9.2, and 91300 is 9.13.0.
+    """
     major, rest = divmod(version, 10000 if version >= 90000 else 1000)
     return f"{major}.{rest // 100}.{rest % 100}"
 

@@ -23,7 +23,7 @@ class Cpu(Device):
 
 
 class LiveFigures(ResponseModel):
-    """At most a second old. Each is null where the card or its driver does not report it."""
+    """A card's changing figures, at most a second old. Each is null where the card or its driver does not report it."""
 
     memory_used: int | None = Field(None, description="Bytes.")
     utilization: int | None = Field(None, description="Percent of the last sample period in which a kernel ran.")

@@ -38,7 +38,10 @@ def _library() -> ctypes.CDLL | None:
 
 
 def _query(function: str, *arguments: Any, into: Any, field: str = "value") -> int | None:
-    """Each figure stands alone: a MIG instance has no utilisation, and most desktop cards have no ECC."""
+    """Calls one function of NVML, and gives its figure, or None where it fails.
+
+    Each figure stands alone: a MIG instance has no utilisation, and most desktop cards have no ECC.
+    """
     call = getattr(_library(), function, None)
     return None if call is None or call(*arguments, ctypes.byref(into)) else getattr(into, field)
 

@@ -1,4 +1,4 @@
-"""What each 16-bit format needs of a card and of cuDNN. An unmet need says what was found and what is needed."""
+"""What each 16-bit format requires of a card and of cuDNN. Each function gives None, or the reason for a skip."""
 
 from .models import Gpu
 

@@ -8,7 +8,10 @@ HISTOGRAM_BINS = {"0": 0, "1": 1, "2": 2, "3-4": 4, "5-16": 16, "17+": np.inf}
 
 
 def widen(values: Array) -> Array:
-    """To float64. An integer that float64 cannot hold goes to an odd neighbour, so that it matches no rounder one."""
+    """Takes an array, and gives it in float64.
+
+    An integer that float64 cannot hold goes to an odd neighbour, so that it matches no rounder one.
+    """
     with np.errstate(invalid="ignore"):
         wide = values.astype(np.float64)
         if values.dtype != np.int64 or not (np.abs(wide) >= 2**53).any():

@@ -55,7 +55,7 @@ def exact_magnitude(values: Array) -> tuple[Array, Array | float]:
 
 
 def _widened(values: Array) -> Array:
-    """To float64. An integer that it cannot hold gets an odd last bit, so that it is no tie in a narrower format."""
+    """Gives float64 values. An integer too long for that gets an odd last bit, so that it makes no false tie."""
     high, low = exact_magnitude(values)
     odd = (high.view(np.uint64) | 1).view(np.float64)
     magnitude = np.where((high >= 2**53) & (low > 0), odd, high + low)

@@ -64,7 +64,7 @@ class FloatFormat:
 
     @cached_property
     def largest_code(self) -> int:
-        """Of the largest finite value."""
+        """The code of the largest finite value."""
         reserved = {"top_exponent": (1 << self.fraction_bits) - 1, "all_ones": 1}.get(self.nans, 0)
         if self.has_infinity:
             reserved += 1
@@ -79,12 +79,12 @@ class FloatFormat:
 
     @cached_property
     def min_exponent(self) -> int:
-        """Of the smallest normal value."""
+        """The exponent of the smallest normal value."""
         return 1 - self.bias if self.has_subnormals else -self.bias
 
     @cached_property
     def max_exponent(self) -> int:
-        """Of the largest finite value."""
+        """The exponent of the largest finite value."""
         return (self.largest_code >> self.fraction_bits) - self.bias
 
     @cached_property

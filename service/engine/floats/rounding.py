@@ -80,7 +80,10 @@ class Rounder:
         return np.empty(_HALVED_ELEMENTS + 1, np.uint32)
 
     def _drop_low_half(self, bits: Array, result: Array) -> None:
-        """bfloat16 is the high half of a float32, so a mode is what is added before the low half goes."""
+        """Takes the bits of float32 values, and writes those of their bfloat16 roundings to `result`.
+
+        bfloat16 is the high half of a float32, so a mode is what is added before the low half goes.
+        """
         biased = self._scratch[: bits.size]
         if self._mode == "nearest_even":
             np.right_shift(bits, 16, out=biased)

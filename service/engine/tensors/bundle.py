@@ -27,7 +27,7 @@ _WHAT_A_BUNDLE_IS = "A bundle is a safetensors file, an .npz, or a JSON object o
 
 
 def bundle_format(head: bytes) -> BundleFormat:
-    """Tells by the first `HEAD_BYTES` bytes, and refuses a format that can hold no bundle."""
+    """Takes a file's first `HEAD_BYTES` bytes, and gives its format. Refuses one that can hold no bundle."""
     found = binary_format(head)
     if found == "npy":
         raise InvalidInput(f"An .npy file does not name its tensor: use np.savez. {_WHAT_A_BUNDLE_IS}")
@@ -35,7 +35,10 @@ def bundle_format(head: bytes) -> BundleFormat:
 
 
 def read_bundle(source: Path | bytes, dtype_of: Callable[[str], str], max_bytes: int) -> dict[str, Array]:
-    """Writable arrays in C order. `dtype_of(slot)` decides for bare JSON lists and for uint16 in an `.npz`."""
+    """Takes a file or its bytes, and gives its tensors by slot, writable and in C order.
+
+    `dtype_of(slot)` decides for bare JSON lists and for uint16 in an `.npz`.
+    """
     with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as stream:
         if stream.seek(0, io.SEEK_END) > max_bytes:
             raise TooLarge(f"The bundle is larger than {_LIMIT_NAME} ({max_bytes} bytes).")
@@ -67,7 +70,7 @@ def _read_npz(stream: IO[bytes], dtype_of: Callable[[str], str], max_bytes: int)
 
 
 def write_bundle(tensors: Mapping[str, Array], format: BundleFormat) -> bytes:
-    """In logical order, whatever the strides. The same tensors give the same bytes."""
+    """Takes tensors by slot, and gives the bytes of a file. Equal tensors give equal bytes, whatever their strides."""
     if format == "json":
         return json.dumps({slot: write_json_tensor(array) for slot, array in tensors.items()}).encode()
     lazy = {slot: LazyTensor.of(array) for slot, array in tensors.items()}

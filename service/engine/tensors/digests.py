@@ -17,7 +17,7 @@ def digest(array: Array) -> str:
 
 
 def digest_all(tensors: Mapping[str, Array]) -> str:
-    """Covers the slots' names, dtypes and shapes too."""
+    """Takes tensors by slot, and gives one SHA-256 of their names, dtypes, shapes and bits."""
     running = hashlib.sha256()
     for slot in sorted(tensors):
         array = tensors[slot]

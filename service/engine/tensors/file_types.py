@@ -27,7 +27,10 @@ _STRANGERS = {
 
 
 def binary_format(head: bytes) -> Literal["safetensors", "npy", "npz"] | None:
-    """None for what may be text. A format that is known but not read is refused with the mend."""
+    """Takes a file's first bytes, and gives its format, or None for what may be text.
+
+    A format that is known but not read is refused with the mend.
+    """
     for name, signature in _FORMATS.items():
         if re.match(signature, head, re.DOTALL):
             return name

@@ -13,7 +13,7 @@ TILE_BYTES = 2**23
 
 
 def reorder(source: IO[bytes], target: IO[bytes], shape: Shape, dtype: np.dtype[Any]) -> None:
-    """Reads from the source's position on, and writes at the target's start."""
+    """Copies an array from Fortran order to C order: from the source's position on, to the target's start."""
     start, width = source.tell(), dtype.itemsize
     tile = _tile(shape, TILE_BYTES // width)
     for corner in itertools.product(*(range(0, length, step) for length, step in zip(shape, tile, strict=True))):

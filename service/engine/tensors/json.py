@@ -67,7 +67,7 @@ def decode_text(data: bytes) -> str:
 
 
 def parse_json(data: bytes) -> Any:
-    """Also takes the bare NaN and Infinity that Python writes, and keeps the sign of `-0`."""
+    """Takes JSON and gives its value. It accepts Python's bare NaN and Infinity, and keeps the sign of `-0`."""
     try:
         return _DECODER.decode(decode_text(data))
     except json.JSONDecodeError as error:
@@ -102,7 +102,10 @@ _DECODER = json.JSONDecoder(parse_float=_parse_float, parse_int=_parse_integer, 
 
 
 def read_json_tensor(node: Any, default_dtype: str | None, name: str) -> Array:
-    """With no dtype at all, bits are bfloat16 and values are kept as exact as they can be."""
+    """Takes a parsed list or tensor object, and gives the array.
+
+    With no dtype at all, bits are bfloat16 and values are kept as exact as they can be.
+    """
     try:
         return _read_object(node, default_dtype) if isinstance(node, dict) else _read_nested(node, default_dtype)
     except InvalidInput as error:
@@ -167,7 +170,10 @@ def _read_nested(node: Any, dtype: str | None, are_bits: bool = False) -> Array:
 
 
 def _whole(items: list[Any]) -> list[Any]:
-    """JSON does not tell 2.0 from 2, and some writers have only the former."""
+    """Gives the items with whole floats as integers.
+
+    JSON does not tell 2.0 from 2, and some writers have only the former.
+    """
     return [int(x) if type(x) is float and x.is_integer() and abs(x) < EXACT_INTEGERS else x for x in items]
 
 
@@ -211,7 +217,7 @@ def _non_finite(index: int, item: object) -> float:
 
 
 def pieces(flat: Array) -> Iterator[Array]:
-    """Few enough elements at a time that their text is small, and is made without holding up other threads."""
+    """Cuts a flat array into pieces whose text is small, and is made without holding up other threads."""
     return (flat[start : start + ELEMENTS_AT_ONCE] for start in range(0, flat.size, ELEMENTS_AT_ONCE))
 
 
@@ -221,7 +227,10 @@ def json_items(items: list[Any]) -> bytes:
 
 
 def write_json_tensor(array: Array) -> dict[str, Any]:
-    """`values` is flat, in C order. It reads back to the same bits, but for the payloads of NaNs."""
+    """Takes an array, and gives an object with its `dtype`, `shape` and `values`.
+
+    `values` is flat, in C order. It reads back to the same bits, but for the payloads of NaNs.
+    """
     flat = np.ravel(array).astype(native(array.dtype), copy=False)
     values = json.loads(b"[%s]" % json_items(flat.tolist()))
     return {"dtype": flat.dtype.name, "shape": list(array.shape), "values": values}

@@ -90,7 +90,7 @@ def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def checked_shape(shape: Sequence[object], item_bytes: int = 8) -> Shape:
-    """Refuses what NumPy could not hold even when empty."""
+    """Takes a shape from a file, and gives it as a tuple. Refuses what NumPy could not hold even when empty."""
     lengths = tuple(length for length in shape if type(length) is int and length >= 0)
     if len(lengths) != len(shape):
         raise InvalidInput(f"A shape is a list of whole numbers, none negative (got {quote(list(shape[:16]))}).")
@@ -109,7 +109,7 @@ def fitted_shape(shape: Sequence[object], elements: int) -> Shape:
 
 
 def read_blocks(stream: IO[bytes], dtype: np.dtype[Any], elements: int) -> Iterator[Array]:
-    """Reads on from the stream's position."""
+    """Gives so many elements in flat blocks, from the stream's position on."""
     step = max(BLOCK_BYTES // dtype.itemsize, 1)
     for start in range(0, elements, step):
         wanted = min(step, elements - start) * dtype.itemsize
@@ -120,7 +120,7 @@ def read_blocks(stream: IO[bytes], dtype: np.dtype[Any], elements: int) -> Itera
 
 
 def stored_at(stream: IO[bytes], offset: int, dtype: np.dtype[Any], shape: Shape) -> LazyTensor:
-    """A tensor in C order. Those of one stream are read one after the other."""
+    """Gives the tensor that lies at this offset in C order. Those of one stream are read one after the other."""
 
     def blocks() -> Iterator[Array]:
         stream.seek(offset)

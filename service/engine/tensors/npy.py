@@ -30,7 +30,10 @@ class NpyHeader:
     data_offset: int
 
     def blocks(self, stream: IO[bytes], scratch: Path | None) -> Iterator[Array]:
-        """A large array in Fortran order passes through nameless files in the folder `scratch`."""
+        """Gives the array in flat blocks, in C order.
+
+        A large array in Fortran order passes through nameless files in the folder `scratch`.
+        """
         stream.seek(self.data_offset)
         elements = math.prod(self.shape)
         if not self.is_fortran:
@@ -52,7 +55,10 @@ class NpyHeader:
 
 
 def read_npy_header(stream: IO[bytes], file_size: int) -> NpyHeader:
-    """Holds the header against the file's real size. `V2`, as which NumPy saves bfloat16, is bfloat16."""
+    """Reads the header of an `.npy`, and holds it against the file's real size.
+
+    `V2`, as which NumPy saves bfloat16, is read as bfloat16.
+    """
     head = io.BytesIO(stream.read(_LONGEST_HEADER))
     shape, is_fortran, dtype = _parse_header(head)
     shape = checked_shape(shape, dtype.itemsize)
@@ -89,7 +95,10 @@ def _parse_header(head: IO[bytes]) -> tuple[Shape, bool, np.dtype[Any]]:
 
 
 def npy_header(tensor: LazyTensor) -> bytes:
-    """bfloat16 is written as uint16 bit patterns, which every reader of `.npy` can load."""
+    """Gives the bytes of a tensor's `.npy` header.
+
+    bfloat16 is written as uint16 bit patterns, which every reader of `.npy` can load.
+    """
     dtype = BFLOAT16.bits_dtype if tensor.dtype == BFLOAT16.dtype else tensor.dtype
     header = io.BytesIO()
     fields = {"descr": npy_format.dtype_to_descr(dtype), "fortran_order": False, "shape": tensor.shape}

@@ -21,7 +21,10 @@ _LONGEST_DIRECTORY = 2**24
 
 
 class _ModestReads:
-    """`zipfile` reads an archive's directory whole, and needs ten times its size to hold it."""
+    """A stream that refuses very large reads.
+
+    `zipfile` reads an archive's directory whole, and needs ten times its size to hold it.
+    """
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
@@ -36,7 +39,7 @@ class _ModestReads:
 
 
 def read_npz(stream: IO[bytes], max_bytes: int, limit_name: str, scratch: Path | None = None) -> Checkpoint:
-    """Reads only headers. A wrong checksum shows when the last block of its tensor is read."""
+    """Takes an `.npz`, and gives its tensors unread. A wrong checksum shows with the last block of its tensor."""
     with _damage_refused():
         archive = zipfile.ZipFile(cast(IO[bytes], _ModestReads(stream)))
     members = [member for member in archive.infolist() if not _is_clutter(member)]
@@ -48,7 +51,7 @@ def read_npz(stream: IO[bytes], max_bytes: int, limit_name: str, scratch: Path |
 
 
 def _is_clutter(member: zipfile.ZipInfo) -> bool:
-    """What a file manager adds when it zips a folder."""
+    """Whether a member is one that a file manager adds when it zips a folder."""
     name = member.filename
     return (name.endswith("/") and not member.file_size) or name.endswith(".DS_Store") or name.startswith("__MACOSX/")
 
@@ -73,7 +76,7 @@ def _check_contents(members: list[zipfile.ZipInfo]) -> None:
 
 
 def _check_layout(archive: zipfile.ZipFile, stream: IO[bytes]) -> None:
-    """`zipfile` passes over bytes around the archive, and over members that its directory has lost."""
+    """Refuses bytes around the archive, and members that its directory has lost. `zipfile` passes over both."""
     end_record = 22 + len(archive.comment)
     stream.seek(max(stream.seek(0, 2) - end_record, 0))
     record = stream.read(end_record)
@@ -112,7 +115,7 @@ def _damage_refused(member: str | None = None) -> Iterator[None]:
 
 
 def write_npz(tensors: Mapping[str, LazyTensor], target: IO[bytes]) -> None:
-    """Uncompressed and without timestamps, so the same tensors give the same bytes."""
+    """Writes the tensors as an `.npz`, uncompressed and without timestamps, so equal tensors give equal bytes."""
     for name in tensors:
         if "\0" in name or len((name + _SUFFIX).encode(errors="replace")) > _LONGEST_NAME:
             raise InvalidInput(f"An .npz cannot hold the name {quote(name)}. Ask for safetensors.")

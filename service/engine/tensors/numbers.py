@@ -27,7 +27,10 @@ class BadElement(InvalidInput):
 
 
 def array_of_numbers(numbers: Sequence[int | float], dtype: str | None) -> Array:
-    """Rounds each number once. With no dtype they are float64, or 64-bit integers where only those are exact."""
+    """Takes Python numbers, and gives an array in which each is rounded once.
+
+    With no dtype they are float64, or 64-bit integers where only those are exact.
+    """
     if dtype is not None and dtype not in FORMATS:
         return _integers(numbers, np.dtype(dtype))
     try:
@@ -71,7 +74,7 @@ def _integers(numbers: Sequence[int | float], dtype: np.dtype[Any]) -> Array:
 
 
 def array_of_bits(patterns: Sequence[object], dtype: str) -> Array:
-    """A pattern is an integer, or a string in decimal or in hex with `0x`."""
+    """Takes bit patterns, and gives the array. A pattern is an integer, or a string in decimal or with `0x` in hex."""
     target = numpy_dtype(dtype)
     width = 1 if dtype == "bool" else 8 * target.itemsize
     integers = []

@@ -44,7 +44,10 @@ def header_length(head: bytes) -> int:
 
 
 def read_safetensors(source: Path | bytes, stream: IO[bytes]) -> Checkpoint:
-    """`stream` holds the bytes of `source`, and has to stay open while the tensors are read."""
+    """Takes a safetensors file, and gives its tensors unread.
+
+    `stream` holds the bytes of `source`, and has to stay open while the tensors are read.
+    """
     with _damage_refused():
         if isinstance(source, bytes):
             safetensors.deserialize(source)  # type: ignore[no-untyped-call]

@@ -8,7 +8,7 @@ import pytest
 from bf16check.engine.backends import BACKENDS
 from bf16check.engine.backends.onednn import api
 from bf16check.engine.backends.onednn.buffers import Guarded
-from bf16check.engine.backends.onednn.program import Program
+from bf16check.engine.backends.onednn.program import OnednnProgram
 from bf16check.engine.cases.catalog import find_check
 from bf16check.engine.check import run_check
 from bf16check.engine.devices.cpu import probe_cpu
@@ -97,13 +97,13 @@ def test_a_dtype_runs_or_the_skip_names_the_missing_instructions(library, name, 
 @pytest.mark.extras
 @pytest.mark.parametrize("slot", ["Out", "scratch"])
 def test_a_primitive_that_writes_too_far_is_reported(library, slot):
-    with Program(library, find_check("scale.basic.float32").case()) as program:
+    with OnednnProgram(library, find_check("scale.basic.float32").case()) as program:
         out = program.output("Out", (100,))
         target = out if slot == "Out" else program.scratch((100,), "float32")
         program.copy(np.ones(100, np.float32), target)
-        assert not program.execution().overrun
+        assert not program.kernel_run().overrun
         program.copy(np.ones(101, np.float32), np.lib.stride_tricks.as_strided(target, (101,)))
-        assert program.execution().overrun == ["Out"]
+        assert program.kernel_run().overrun == ["Out"]
 
 
 @pytest.mark.extras

@@ -56,7 +56,7 @@ class Card(ABC):
 
     @abstractmethod
     def write(self, address: int, source: Array) -> None:
-        """`source` is contiguous, as is `target` in `read`."""
+        """Copies a contiguous array to this address on the card. The target of `read` is contiguous too."""
 
     @abstractmethod
     def read(self, address: int, target: Array) -> None: ...

@@ -58,7 +58,10 @@ def compile_source(source: Path, capability: tuple[int, int], options: tuple[str
 
 
 def cached_cubin(source: Path, capability: tuple[int, int]) -> bytes:
-    """Kept on disk, since workers come and go. Where the cache cannot be written, it compiles again."""
+    """Takes a source file and a compute capability, and gives the compiled code.
+
+    Kept on disk, since workers come and go. Where the cache cannot be written, it compiles again.
+    """
     key = hashlib.sha256(repr((OPTIONS, capability, nvrtc_version())).encode())
     for path in (source, *sorted(source.parent.glob("*.cuh")), header_directory() / "cuda_bf16.hpp"):
         key.update(path.read_bytes())

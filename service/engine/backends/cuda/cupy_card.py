@@ -74,7 +74,10 @@ class CupyCard(Card):
 
 
 def require_live_context(device: str) -> None:
-    """After a fault in a kernel, every call in this process gives the same error, and only a new process can go on."""
+    """Raises DeviceLost if the card's context is dead.
+
+    After a fault in a kernel, every call in this process gives the same error, and only a new process can go on.
+    """
     try:
         runtime.deviceSynchronize()
     except runtime.CUDARuntimeError as error:
@@ -107,7 +110,10 @@ def _operand(matrices: Matrices) -> tuple[int, int, int, int]:
 
 @cache
 def _module(card_index: int, capability: tuple[int, int], source: Path) -> Any:
-    """A module belongs to the card that was current when it loaded, hence the index."""
+    """Gives the kernels of a source file, loaded on one card.
+
+    A module belongs to the card that was current when it loaded, hence the index.
+    """
     module = cupy.cuda.Module()
     module.load(cached_cubin(source, capability))
     return module

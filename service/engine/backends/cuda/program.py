@@ -14,7 +14,10 @@ from .tensor import Tensor
 
 
 class Program:
-    """Steps are collected first and run last, so that only the card's work is timed. They must bear a second run."""
+    """Takes a card and a case, collects the steps that compute the outputs, and runs them.
+
+    They run last, so that only the card's work is timed. They must bear a second run.
+    """
 
     def __init__(self, card: Card, case: Case) -> None:
         self.card = card
@@ -39,7 +42,7 @@ class Program:
         return self.outputs.get(slot + GRAD)
 
     def upload(self, array: Array) -> Tensor:
-        """A dense copy on the card, between NaNs, so that a read outside it spoils the answer."""
+        """Gives a dense copy of the array on the card, between NaNs, so that a read outside it spoils the answer."""
         tensor = self._allocate(array.shape, array.dtype.name, NAN_BYTE)
         if tensor.size:
             self.card.write(tensor.address, np.ascontiguousarray(array))
@@ -50,12 +53,12 @@ class Program:
         return self._scratch[-1]
 
     def add(self, name: str, step: Step) -> None:
-        """`name` says in the result what computed it."""
+        """Appends a step, whose `name` appears in the result's `implementation`."""
         self._step_names.append(name)
         self.steps.append(step)
 
     def zero(self, tensor: Tensor) -> None:
-        """All of a tensor whose memory has no gaps."""
+        """Appends a step that fills a tensor with zeros. Its memory must have no gaps."""
         self.add("memset", lambda: self._fill(tensor, 0))
 
     def run(self) -> KernelRun:

@@ -43,7 +43,7 @@ class Tensor:
         return self.dense(self.address, self.dtype, shape)
 
     def select(self, axes: Iterable[int]) -> Self:
-        """Those axes, in that order. Any other axis stays at index 0."""
+        """Gives a view of these axes, in this order. Any other axis stays at index 0."""
         axes = list(axes)
         return replace(self, shape=tuple(self.shape[a] for a in axes), strides=tuple(self.strides[a] for a in axes))
 
@@ -84,7 +84,7 @@ def view(tensor: Tensor) -> Argument:
 
 
 def image(tensor: Tensor) -> Argument:
-    """`tensor` has the axes N, C, H, W, in whichever order they lie in memory."""
+    """Takes a tensor with the axes N, C, H, W, in any order in memory, and gives it as a kernel's argument."""
     return tensor, tensor.shape, tensor.strides
 
 

@@ -50,5 +50,5 @@ class CudnnBackend(CardBackend):
 
 @cache
 def _open_session(device: str) -> Session:
-    """A handle belongs to the card that is current when it is made, so each device has its own."""
+    """Gives the device's one cuDNN session. A handle belongs to the card that is current when it is made."""
     return Session(load_frontend().create_handle())

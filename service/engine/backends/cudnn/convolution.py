@@ -7,7 +7,7 @@ from ..base import Unsupported
 from ..cuda.program import Program
 from ..cupy import convolution as shared
 from ..cupy.basics import as_dtype, copy
-from ..cupy.convolution import Operands, Role
+from ..cupy.convolution import ConvolutionTensors, Role
 from .graph import Graph
 from .session import Session
 
@@ -17,10 +17,13 @@ def convolution(program: Program, session: Session) -> None:
     shared.convolution(program, partial(_convolve, session), product_dtype=output.dtype)
 
 
-def _convolve(session: Session, program: Program, plan: Convolution, given: Operands, wanted: Role) -> None:
-    """cuDNN's engines take one dtype and one layout for all three operands, so the two known ones are made to fit."""
+def _convolve(session: Session, program: Program, plan: Convolution, given: ConvolutionTensors, wanted: Role) -> None:
+    """Adds the steps that compute the `wanted` tensor of a convolution from the other two.
+
+    cuDNN's engines take one dtype and one layout for all three operands, so the two known ones are made to fit.
+    """
     attrs, dtype = program.case.attrs, getattr(given, wanted).dtype
-    operands = Operands(*(as_dtype(program, operand, dtype) for operand in given))
+    operands = ConvolutionTensors(*(as_dtype(program, operand, dtype) for operand in given))
     if attrs.data_format == "NCHW":
         add_graph(session, program, plan, operands, wanted)
         return
@@ -32,7 +35,9 @@ def _convolve(session: Session, program: Program, plan: Convolution, given: Oper
         copy(program, channels_last, operands.filter)
 
 
-def add_graph(session: Session, program: Program, plan: Convolution, operands: Operands, wanted: Role) -> None:
+def add_graph(
+    session: Session, program: Program, plan: Convolution, operands: ConvolutionTensors, wanted: Role
+) -> None:
     nchw, slides = program.case.attrs.nchw_axes, (plan.height, plan.width)
     if any(slide.unreached >= slide.stride for slide in slides):
         raise Unsupported("cuDNN takes an output_padding below the stride only.")
@@ -51,5 +56,5 @@ def add_graph(session: Session, program: Program, plan: Convolution, operands: O
         dilation=[slide.dilation for slide in slides],
     )
     graph.output(result, target)
-    # In float32, tensor cores mean TF32.
-    graph.add_to_program(operation, target.dtype, *["TENSOR_CORE"] * (target.dtype == "float32"))
+    barred = ["TENSOR_CORE"] if target.dtype == "float32" else []  # In float32, tensor cores mean TF32.
+    graph.add_to_program(operation, target.dtype, *barred)

@@ -19,12 +19,12 @@ SOFTMAX_MODE_CHANNEL = 1
 PROPAGATE_NAN = 1
 
 
-class Softmax(IntEnum):
+class SoftmaxAlgorithm(IntEnum):
     CUDNN_SOFTMAX_ACCURATE = 1
     CUDNN_SOFTMAX_LOG = 2
 
 
-class Pooling(IntEnum):
+class PoolingMode(IntEnum):
     CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING = 1
     CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING = 2
     CUDNN_POOLING_MAX_DETERMINISTIC = 3
@@ -43,7 +43,7 @@ def _call(function: str, *arguments: object) -> None:
 
 
 class _Descriptor:
-    """ctypes passes it as its pointer. It is destroyed with this object."""
+    """A cuDNN descriptor, which ctypes passes as its pointer. It is destroyed with this object."""
 
     def __init__(self, kind: str, setter: str, *settings: int) -> None:
         self._as_parameter_ = ctypes.c_void_p()
@@ -64,7 +64,10 @@ def _add_call(
     settings: tuple[object, ...],
     *tensors: tuple[_Descriptor, Tensor],
 ) -> None:
-    """All four calls take a handle, their settings, alpha, their inputs, beta and their output."""
+    """Adds a step that calls softmax or pooling, forward or backward. The last of `tensors` is the output.
+
+    All four calls take a handle, their settings, alpha, their inputs, beta and their output.
+    """
     *inputs, output = [(descriptor, ctypes.c_void_p(tensor.address)) for descriptor, tensor in tensors]
     arguments = *settings, _ALPHA, *(each for pair in inputs for each in pair), _BETA, *output
     program.add(f"{function} ({algorithm.name})", partial(_call, function, ctypes.c_void_p(session.handle), *arguments))
@@ -74,7 +77,8 @@ def softmax(program: Program, session: Session) -> None:
     x = program.inputs["X"]
     axis = resolve_axis(program.case.attrs.axis, x.shape, "axis")
     shape = _tensor_descriptor("NCHW", x.dtype, (*around_axis(x.shape, axis), 1))
-    algorithm = Softmax.CUDNN_SOFTMAX_LOG if program.case.op == "log_softmax" else Softmax.CUDNN_SOFTMAX_ACCURATE
+    is_log = program.case.op == "log_softmax"
+    algorithm = SoftmaxAlgorithm.CUDNN_SOFTMAX_LOG if is_log else SoftmaxAlgorithm.CUDNN_SOFTMAX_ACCURATE
     settings = algorithm, SOFTMAX_MODE_CHANNEL
     y = program.outputs.get("Out") or program.scratch(x.shape, x.dtype)
     _add_call(program, session, "cudnnSoftmaxForward", algorithm, settings, (shape, x), (shape, y))
@@ -87,11 +91,11 @@ def pool(program: Program, session: Session) -> None:
     attrs, x = program.case.attrs, program.inputs["X"]
     plan = plan_pooling(x.shape, attrs)
     if attrs.pooling_type == "max":
-        mode = Pooling.CUDNN_POOLING_MAX_DETERMINISTIC
+        mode = PoolingMode.CUDNN_POOLING_MAX_DETERMINISTIC
     elif plan.height.counts_padding:
-        mode = Pooling.CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING
+        mode = PoolingMode.CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING
     else:
-        mode = Pooling.CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING
+        mode = PoolingMode.CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING
     settings = [value for pair in zip(_window(plan.height), _window(plan.width), strict=True) for value in pair]
     window = _Descriptor("Pooling", "cudnnSetPooling2dDescriptor", mode, PROPAGATE_NAN, *settings)
     x_shape = _tensor_descriptor(attrs.data_format, x.dtype, attrs.to_nchw(x.shape, "X"))

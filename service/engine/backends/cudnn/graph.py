@@ -60,7 +60,7 @@ class Graph:
         return node
 
     def _first_plan(self, barred: tuple[str, ...]) -> int:
-        """cuDNN's own first choice, as a framework would get it, among the engines that are not barred."""
+        """Gives the index of cuDNN's first choice, as a framework would get it, among the engines not barred."""
         self.nodes.create_execution_plans([self.cudnn.heur_mode.A, self.cudnn.heur_mode.FALLBACK])
         self.nodes.deselect_numeric_notes([getattr(self.cudnn.numerical_note, note) for note in barred])
         refusals = []
@@ -79,6 +79,9 @@ class Graph:
 
 
 def _causes(message: str) -> str:
-    """cuDNN lists each engine's settings as JSON, then a trace that starts with its reason. Three say enough."""
+    """Takes cuDNN's refusal, and gives its first three reasons.
+
+    cuDNN lists each engine's settings as JSON, then a trace that starts with its reason.
+    """
     reasons = dict.fromkeys(reason.strip() for reason in re.findall(r"}\s*\w+: \w+; Reason: ([^\n]+)", message))
     return ("; ".join(list(reasons)[:3]) or " ".join(message.split()))[:400]

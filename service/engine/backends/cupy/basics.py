@@ -12,7 +12,7 @@ _KERNEL_FLOATS = {"bfloat16", "float16", "float32"}
 
 
 def copy(program: Program, source: Tensor, target: Tensor) -> None:
-    """Between any layouts of one shape. It rounds once where the dtypes differ."""
+    """Adds a copy between any two layouts of one shape. It rounds once where the dtypes differ."""
     is_float_cast = source.dtype != target.dtype and {source.dtype, target.dtype} <= _KERNEL_FLOATS
     if is_float_cast and all(each.is_dense and each.address % 32 == 0 for each in (source, target)):
         launch(program, "cast.cast_floats", source, target, count=target.size, per_thread=WIDE)
@@ -21,7 +21,7 @@ def copy(program: Program, source: Tensor, target: Tensor) -> None:
 
 
 def as_dtype(program: Program, tensor: Tensor, dtype: str) -> Tensor:
-    """For a dense tensor: itself, or a copy."""
+    """Takes a dense tensor, and gives it in this dtype: itself, or a copy."""
     if tensor.dtype == dtype:
         return tensor
     copy(program, tensor, converted := program.scratch(tensor.shape, dtype))
@@ -29,13 +29,13 @@ def as_dtype(program: Program, tensor: Tensor, dtype: str) -> Tensor:
 
 
 def combine(program: Program, op: str, x: Tensor, y: Tensor, out: Tensor) -> None:
-    """One of the elementwise ops. The operands broadcast to `out`, which may be one of them."""
+    """Adds a step for one of the elementwise ops. `x` and `y` broadcast to `out`, which may be one of them."""
     operands = view(x.broadcast_to(out.shape)), view(y.broadcast_to(out.shape))
     launch(program, f"elementwise.{op}", *operands, out, count=out.size)
 
 
 def add_up(program: Program, terms: Sequence[Tensor], out: Tensor) -> None:
-    """The running sum stays in float32."""
+    """Adds the steps that sum the terms into `out`. The running sum stays in float32."""
     total, *others = terms
     if not others:
         copy(program, total, out)

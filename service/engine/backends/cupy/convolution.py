@@ -7,29 +7,32 @@ from typing import Literal, NamedTuple
 from ...ops.geometry.convolution import Convolution, plan_convolution
 from ..cuda.program import Program
 from ..cuda.tensor import Tensor, image
-from .elementwise import Activation
+from .elementwise import ActivationKernel
 from .fusion import Fusion
 from .launch import Teams, launch, teams_for
 
 Role = Literal["image", "filter", "map"]
 
 
-class Operands(NamedTuple):
-    """The image and the map are dense, in the case's `data_format`. The filter's memory has no gaps, in any order."""
+class ConvolutionTensors(NamedTuple):
+    """The three tensors of a convolution.
+
+    The image and the map are dense, in the case's `data_format`. The filter's memory has no gaps, in any order.
+    """
 
     image: Tensor
     filter: Tensor
     map: Tensor
 
 
-Convolve = Callable[[Program, Convolution, Operands, Role], None]
+Convolve = Callable[[Program, Convolution, ConvolutionTensors, Role], None]
 """Adds the steps that compute the operand of that role from the other two."""
 
 # With this many outputs, one thread for each already fills a card.
 _ENOUGH_ITEMS = 2**15
 
 
-def convolve_directly(program: Program, plan: Convolution, operands: Operands, wanted: Role) -> None:
+def convolve_directly(program: Program, plan: Convolution, operands: ConvolutionTensors, wanted: Role) -> None:
     nchw, target = program.case.attrs.nchw_axes, getattr(operands, wanted)
     tensors = image(operands.image.select(nchw)), image(operands.filter), image(operands.map.select(nchw))
     slides = [(slide.stride, slide.dilation, slide.before) for slide in (plan.height, plan.width)]
@@ -51,13 +54,13 @@ def convolution(program: Program, convolve: Convolve = convolve_directly, produc
     shape = plan.map_shape if output_role == "map" else plan.image_shape
 
     def compute(wanted: Role, source: Tensor, kernel: Tensor, result: Tensor) -> None:
-        convolve(program, plan, Operands(filter=kernel, **{input_role: source, output_role: result}), wanted)
+        convolve(program, plan, ConvolutionTensors(filter=kernel, **{input_role: source, output_role: result}), wanted)
 
     fusion = Fusion(
         program,
         lambda out: compute(output_role, x, weights, out),
         {"Bias": attrs.from_nchw((1, shape[1], 1, 1)), "ResidualData": attrs.from_nchw(shape)},
-        Activation(attrs.fuse_activation, attrs.fuse_alpha, attrs.fuse_beta),
+        ActivationKernel(attrs.fuse_activation, attrs.fuse_alpha, attrs.fuse_beta),
         product_dtype,
     )
     if not program.is_gradient:

@@ -78,7 +78,7 @@ def concat(program: Program) -> None:
 
 
 @dataclass(frozen=True)
-class Activation:
+class ActivationKernel:
     name: str
     alpha: float = 0
     """The slope or multiplier, or where clip starts."""
@@ -97,7 +97,7 @@ class Activation:
 
 
 def activation(program: Program) -> None:
-    function, x = Activation(*curve_arguments(program.case.op, program.case.attrs)), program.inputs["X"]
+    function, x = ActivationKernel(*curve_arguments(program.case.op, program.case.attrs)), program.inputs["X"]
     if program.is_gradient:
         function.backward(program, x, program.inputs["Out@GRAD"], program.outputs["X@GRAD"])
     else:

@@ -7,7 +7,7 @@ from ...tensors.specs import Shape
 from ..cuda.program import Program
 from ..cuda.tensor import Tensor
 from .basics import add_up, sum_to
-from .elementwise import Activation
+from .elementwise import ActivationKernel
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Fusion:
     """Adds the steps that write the product to a dense tensor."""
     addends: Mapping[str, Shape]
     """Optional inputs, each with the shape in which it broadcasts to the product, at the same rank."""
-    activation: Activation
+    activation: ActivationKernel
     """With no name, there is none."""
     product_dtype: str = "float32"
     """Of the product, where something follows it."""

@@ -16,7 +16,7 @@ _BLOCKS_PER_MULTIPROCESSOR = 64
 
 
 class Teams(NamedTuple):
-    """See kernels/threads.cuh."""
+    """How threads share work: `size` of them reduce one item, and lie `spacing` apart. See kernels/threads.cuh."""
 
     size: int
     spacing: int
@@ -28,7 +28,10 @@ class Teams(NamedTuple):
 
 
 def teams_for(terms: int, adjacent_items: int = 1) -> Teams:
-    """For items that reduce `terms` loads each. `adjacent_items` lie side by side in memory; else their terms do."""
+    """Gives the teams for items that each reduce `terms` loads.
+
+    `adjacent_items` lie side by side in memory. Where that is 1, an item's terms do.
+    """
     spacing = min(_power_of_two_from(adjacent_items), _WARP)
     # Interleaved teams are coalesced at any size, so they need fewer members.
     terms_per_member = 4 if spacing == 1 else 16
@@ -37,14 +40,17 @@ def teams_for(terms: int, adjacent_items: int = 1) -> Teams:
 
 
 def teams_for_rows(length: int, inner: int = 1) -> Teams:
-    """For the kernels that load dense rows WIDE elements at a time where they can."""
+    """Gives the teams for a kernel that loads dense rows WIDE elements at a time where it can."""
     return teams_for(length // WIDE if inner == 1 and length % WIDE == 0 else length, inner)
 
 
 def launch(
     program: Program, kernel: str, *arguments: Argument, count: int, teams: Teams | None = None, per_thread: int = 1
 ) -> None:
-    """`kernel` is "file.function". It takes the arguments, then its count of items, then its teams if it has any."""
+    """Adds a step that launches `kernel`, which is written "file.function".
+
+    The kernel takes the arguments, then its count of items, then its teams if it has any.
+    """
     if count == 0:
         return
     file, _, function = kernel.partition(".")

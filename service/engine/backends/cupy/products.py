@@ -12,7 +12,7 @@ from ..cuda.card import Gemm, Matrices
 from ..cuda.program import Program
 from ..cuda.tensor import Tensor
 from .basics import as_dtype, copy, sum_to
-from .elementwise import Activation
+from .elementwise import ActivationKernel
 from .fusion import Fusion
 
 
@@ -32,7 +32,10 @@ class _Stack(NamedTuple):
 
 
 def _for_blas(program: Program, stack: _Stack, batch: Shape, dtype: str) -> Matrices:
-    """BLAS has one stride for the batch, so a stack that is broadcast along some axes only is written out."""
+    """Takes a stack of matrices, and gives it as BLAS takes a batch in this dtype.
+
+    BLAS has one stride for the batch, so a stack that is broadcast along some axes only is written out.
+    """
     tensor, (rows, columns) = stack.tensor, stack.tensor.shape[-2:]
     count = math.prod(tensor.shape[:-2])
     if count in (1, math.prod(batch)):
@@ -40,11 +43,12 @@ def _for_blas(program: Program, stack: _Stack, batch: Shape, dtype: str) -> Matr
     else:
         source, tensor = tensor, program.scratch((*batch, rows, columns), dtype)
         copy(program, source.broadcast_to(tensor.shape), tensor)
-    return Matrices(tensor.address, dtype, columns, rows * columns * (count > 1), stack.is_transposed)
+    batch_stride = rows * columns if count > 1 else 0
+    return Matrices(tensor.address, dtype, columns, batch_stride, stack.is_transposed)
 
 
 def _multiply(program: Program, left: _Stack, right: _Stack, batch: Shape, alpha: float, out: Tensor) -> None:
-    """`out` is a stack of matrices too. Where its batch is smaller, the products are summed into it."""
+    """Adds the steps for `out = alpha * left @ right`. Where its batch is smaller, the products are summed into it."""
     (m, k), n, batches = left.matrix_shape, right.matrix_shape[1], math.prod(batch)
     if 0 in (m, n, k, batches):
         program.zero(out)
@@ -77,7 +81,7 @@ def _product(program: Program, plan: Product, slots: tuple[str, str], alpha: flo
     def multiply(left: _Stack, right: _Stack, out: Tensor) -> None:
         _multiply(program, left, right, plan.batch, alpha, out)
 
-    fusion = Fusion(program, lambda out: multiply(x, y, out), {"Bias": (1, plan.n)}, Activation(activation))
+    fusion = Fusion(program, lambda out: multiply(x, y, out), {"Bias": (1, plan.n)}, ActivationKernel(activation))
     if not program.is_gradient:
         fusion.forward(program.outputs["Out"].reshape(shape))
         return

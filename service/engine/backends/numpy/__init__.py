@@ -19,7 +19,10 @@ KERNELS: dict[str, Kernel] = {
 
 
 def widened(case: Case) -> Tensors:
-    """A cast gets its input as it is: float32 on the way would round a float64 twice."""
+    """Gives the case's inputs, with the float ones in float32.
+
+    A cast gets its input as it is: float32 on the way would round a float64 twice.
+    """
     return {
         slot: array.astype(np.float32) if array.dtype.name in FORMATS and case.op != "cast" else array
         for slot, array in case.tensors.items()

@@ -12,7 +12,7 @@ from .kernel import Kernel, Tensors
 
 
 def _cells(slide: Slide) -> Array:
-    """[tap, position]: the cell that is read. All padding is one spare cell past the end."""
+    """Gives the cell that is read at each [tap, position]. All padding is one spare cell past the end."""
     cells = np.arange(slide.taps)[:, None] * slide.dilation + np.arange(slide.positions) * slide.stride - slide.before
     return np.where((cells >= 0) & (cells < slide.cells), cells, slide.cells)
 

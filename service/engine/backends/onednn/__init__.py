@@ -7,9 +7,9 @@ from ...devices.libraries import MissingLibrary
 from ..base import Availability, Backend, KernelRun, Unsupported
 from . import layers, pointwise, pooling, reductions
 from .api import load_api
-from .program import Program
+from .program import OnednnProgram
 
-Builder = Callable[[Program], None]
+Builder = Callable[[OnednnProgram], None]
 
 _ACTIVATIONS = (
     "gelu", "relu", "relu6", "sigmoid", "tanh", "exp", "sqrt", "abs", "mish", "hard_swish", "leaky_relu", "elu", "swish"
@@ -49,6 +49,6 @@ class OnednnBackend(Backend):
         empty = [slot for slot, spec in case.inputs.items() if not spec.size]
         if empty and case.op != "concat":
             raise Unsupported(f"oneDNN does not run a primitive on an empty tensor, and {empty[0]} is one.")
-        with Program(load_api(), case) as program:
+        with OnednnProgram(load_api(), case) as program:
             _BUILDERS[case.op](program)
-            return program.execution()
+            return program.kernel_run()

@@ -73,7 +73,7 @@ class OnednnError(RuntimeError):
 
 
 class Api:
-    """Functions are named without their `dnnl_`. A Python int is passed as an int, and a float as a float."""
+    """oneDNN's C API, without the prefix `dnnl_`. A Python int is passed as an int, and a float as a float."""
 
     def __init__(self, library: ctypes.CDLL) -> None:
         self._library = library
@@ -107,7 +107,7 @@ class Api:
 
 @cache
 def load_api() -> Api:
-    """Raises `MissingLibrary` with the whole reason."""
+    """Loads oneDNN and gives its API, or raises `MissingLibrary` with the whole reason."""
     path = library_path()
     _let_paddle_keep_its_own()
     try:
@@ -133,7 +133,10 @@ def library_path() -> str:
 
 
 def _let_paddle_keep_its_own() -> None:
-    """Paddle ships a oneDNN under the same soname, and links to the first one that the process has loaded."""
+    """Loads Paddle's copy of oneDNN first, if Paddle is installed.
+
+    Paddle ships a oneDNN under the same soname, and links to the first one that the process has loaded.
+    """
     paddle = find_spec("paddle")
     if paddle and paddle.origin:
         with suppress(OSError):

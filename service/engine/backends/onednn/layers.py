@@ -11,7 +11,7 @@ from ...tensors.specs import GRAD, Shape
 from ..base import Unsupported
 from .api import ALGORITHMS, Arg, Dims
 from .pointwise import eltwise_gradient, eltwise_of
-from .program import Arguments, Eltwise, Program
+from .program import Arguments, Eltwise, OnednnProgram
 
 View = Callable[[Array], Array]
 
@@ -30,7 +30,7 @@ class _Layer:
     geometry: Sequence[Any] = ()
 
 
-def _run_layer(program: Program, layer: _Layer) -> None:
+def _run_layer(program: OnednnProgram, layer: _Layer) -> None:
     t, free, dtype = program.inputs, program.any_layout, program.case.dtype
     (x_slot, weights_slot, out_slot), (x_view, weights_view, out_view) = layer.slots, layer.views
     x, weights = x_view(t[x_slot]), weights_view(t[weights_slot])
@@ -72,8 +72,8 @@ def _run_layer(program: Program, layer: _Layer) -> None:
         program.run(backward, {Arg.SRC: x, Arg.DIFF_DST: upstream}, outputs)
 
 
-def inner_product(program: Program) -> None:
-    """fc and mul."""
+def inner_product(program: OnednnProgram) -> None:
+    """Runs a case of fc or mul."""
     t, attrs = program.inputs, program.case.attrs
     if program.case.op == "fc":
         slots, splits, activation = ("Input", "W"), (attrs.in_num_col_dims, 1), eltwise_of(attrs.activation_type)
@@ -88,7 +88,7 @@ def inner_product(program: Program) -> None:
     _run_layer(program, _Layer("inner_product", (*slots, "Out"), plan.output_shape, views, activation))
 
 
-def convolution(program: Program) -> None:
+def convolution(program: OnednnProgram) -> None:
     t, attrs, is_transposed = program.inputs, program.case.attrs, program.case.op == "conv2d_transpose"
     plan = plan_convolution(t["Input"].shape, t["Filter"].shape, attrs)
     slides, name = (plan.height, plan.width), "deconvolution" if is_transposed else "convolution"
@@ -97,7 +97,7 @@ def convolution(program: Program) -> None:
         return array.transpose(attrs.nchw_axes)
 
     def by_group(weights: Array) -> Array:
-        """[groups, outputs, inputs, h, w], without the first axis for one group."""
+        """Gives a filter as [groups, outputs, inputs, h, w], without the first axis for one group."""
         grouped = weights.reshape(plan.groups, -1, *weights.shape[1:])
         grouped = grouped.swapaxes(1, 2) if is_transposed else grouped
         return grouped if plan.groups > 1 else grouped[0]
@@ -117,7 +117,7 @@ def convolution(program: Program) -> None:
     _run_layer(program, _Layer(name, ("Input", "Filter", "Output"), shape, views, activation, algorithm, geometry))
 
 
-def matmul(program: Program) -> None:
+def matmul(program: OnednnProgram) -> None:
     t, attrs = program.inputs, program.case.attrs
     plan = plan_matmul(t["X"].shape, t["Y"].shape, attrs.transpose_X, attrs.transpose_Y)
     shape = (*plan.batch, plan.m, plan.n)

@@ -4,7 +4,7 @@ from ...ops.geometry.pooling import Windows, plan_pooling
 from ...tensors.specs import GRAD
 from ..base import Unsupported
 from .api import ALGORITHMS, Arg, Dims
-from .program import Program
+from .program import OnednnProgram
 
 
 def _geometry(windows: Windows, is_average: bool) -> tuple[int, int, int, int, int]:
@@ -20,7 +20,7 @@ def _geometry(windows: Windows, is_average: bool) -> tuple[int, int, int, int, i
     return windows.stride, windows.kernel, 0, windows.before, max(after, windows.after)
 
 
-def pool(program: Program) -> None:
+def pool(program: OnednnProgram) -> None:
     attrs, shape = program.case.attrs, program.inputs["X"].shape
     plan, x = plan_pooling(shape, attrs), program.inputs["X"].transpose(attrs.nchw_axes)
     is_average = attrs.pooling_type == "avg"

@@ -37,8 +37,8 @@ class Primitive:
     descriptor: Handle
 
 
-class Program(ExitStack):
-    """Leaving it frees all that oneDNN made for the case."""
+class OnednnProgram(ExitStack):
+    """Takes a case, and plans and runs its primitives. Leaving it frees all that oneDNN made for the case."""
 
     def __init__(self, library: Api, case: Case) -> None:
         super().__init__()
@@ -82,7 +82,7 @@ class Program(ExitStack):
         return self._own("memory_desc", "memory_desc_create_with_strides", *arguments)
 
     def any_layout(self, array: Array | None, dtype: str | None = None) -> Handle | None:
-        """Lets the primitive choose, as frameworks do: its fastest kernels need layouts of their own."""
+        """Describes the array's shape, and leaves its layout to the primitive, as frameworks do for speed."""
         if array is None:
             return None
         shape = _shape(array)
@@ -90,7 +90,10 @@ class Program(ExitStack):
         return self._own("memory_desc", "memory_desc_create_with_tag", *arguments)
 
     def plan(self, name: str, *arguments: Any, adds_output: bool = False, then: Eltwise | None = None) -> Primitive:
-        """`arguments` are those of `dnnl_NAME_primitive_desc_create`, between its engine and its attributes."""
+        """Gives the primitive of this name, or raises `Unsupported`.
+
+        `arguments` are those of `dnnl_NAME_primitive_desc_create`, between its engine and its attributes.
+        """
         post_ops = self._own("post_ops", "post_ops_create")
         if adds_output:
             self.library.call("post_ops_append_sum", post_ops, 1.0, 0, 0)
@@ -111,10 +114,14 @@ class Program(ExitStack):
             raise Unsupported(
                 f"oneDNN {self.library.version} has no {self.case.dtype} {name} for this case on {where}."
             ) from None
-        return Primitive(name + "+sum" * adds_output + (f"+{then.algorithm}" if then else ""), descriptor)
+        if adds_output:
+            name += "+sum"
+        if then:
+            name += f"+{then.algorithm}"
+        return Primitive(name, descriptor)
 
     def run(self, primitive: Primitive, inputs: Arguments, outputs: Arguments, initial: Array | None = None) -> None:
-        """`initial` is what the destination holds beforehand, for a primitive that adds to it."""
+        """Runs a primitive on arrays. `initial` is what the destination holds beforehand, if it is added to."""
         memories: dict[int, tuple[Handle, Array]] = {}
         copies_back = []
         for arg, array in {**inputs, **outputs}.items():
@@ -143,7 +150,7 @@ class Program(ExitStack):
     def copy(self, source: Array, target: Array) -> None:
         self._reorder((self.layout(source), source), (self.layout(target), target))
 
-    def execution(self) -> KernelRun:
+    def kernel_run(self) -> KernelRun:
         outputs = {slot: buffer.array for slot, buffer in self._outputs.items()}
         # A primitive that chose a layout wrote to scratch memory first.
         is_scratch_overrun = any(buffer.is_overrun for buffer in self._scratch)

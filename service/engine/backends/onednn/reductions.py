@@ -5,12 +5,12 @@ from ...tensors.specs import GRAD
 from ..base import Unsupported
 from . import api
 from .api import ALGORITHMS, Arg
-from .program import Arguments, Program
+from .program import Arguments, OnednnProgram
 
 _FIRST_WITH_RMS_NORM = (3, 9)
 
 
-def reduce(program: Program) -> None:
+def reduce(program: OnednnProgram) -> None:
     x, attrs = program.inputs["X"], program.case.attrs
     axes = reduced_axes(x.shape, attrs.dim, attrs.reduce_all)
     out = program.output("Out", kept_shape(x.shape, axes))
@@ -21,7 +21,7 @@ def reduce(program: Program) -> None:
     program.run(primitive, {Arg.SRC: x}, {Arg.DST: out})
 
 
-def softmax(program: Program) -> None:
+def softmax(program: OnednnProgram) -> None:
     x = program.inputs["X"]
     algorithm = ALGORITHMS["softmax_log" if program.case.op == "log_softmax" else "softmax_accurate"]
     layout, axis, y = program.layout(x), program.case.attrs.axis % x.ndim, program.output("Out", x.shape)
@@ -33,13 +33,20 @@ def softmax(program: Program) -> None:
         program.run(backward, {Arg.DST: y, Arg.DIFF_DST: program.upstream}, {Arg.DIFF_SRC: gradient})
 
 
-def norm(program: Program) -> None:
-    """oneDNN's weights are float32 whatever the data, so 16-bit ones and their gradients pass through a reorder."""
+def norm(program: OnednnProgram) -> None:
+    """Runs a case of layer_norm or rms_norm.
+
+    oneDNN's weights are float32 whatever the data, so 16-bit ones and their gradients pass through a reorder.
+    """
     t, attrs, centres = program.inputs, program.case.attrs, program.case.op == "layer_norm"
     if not centres and program.library.release < _FIRST_WITH_RMS_NORM:
         raise Unsupported(f"oneDNN {program.library.version} has no rms_norm.")
     x = t["X"].reshape(as_matrix(t["X"].shape, attrs.begin_norm_axis))
-    flags = api.USE_SCALE * ("Scale" in t) | api.USE_SHIFT * ("Bias" in t) | api.RMS_NORM * (not centres)
+    flags = 0 if centres else api.RMS_NORM
+    if "Scale" in t:
+        flags |= api.USE_SCALE
+    if "Bias" in t:
+        flags |= api.USE_SHIFT
     variance = program.output("Variance", x.shape[:1])
     statistics: Arguments = {Arg.MEAN: program.output("Mean", x.shape[:1]) if centres else None, Arg.VARIANCE: variance}
     layout, rest = program.layout(x), (program.layout(variance), float(attrs.epsilon), flags)

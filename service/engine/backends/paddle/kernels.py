@@ -84,14 +84,14 @@ def _scale(paddle: Library, t: Tensors, attrs: ScaleAttributes) -> Tensor:
 
 def _reduction(function: str) -> Kernel:
     def kernel(paddle: Library, t: Tensors, attrs: ReduceAttributes) -> Tensor:
-        result_dtype = [None] * (function == "sum")
+        result_dtype = [None] if function == "sum" else []
         return getattr(paddle, function)(t["X"], [] if attrs.reduce_all else attrs.dim, *result_dtype, attrs.keep_dim)
 
     return kernel
 
 
 def _layer_norm(paddle: Library, t: Tensors, attrs: LayerNormAttributes) -> Tensor:
-    """Paddle keeps Mean and Variance to itself."""
+    """Gives Y alone, since Paddle keeps Mean and Variance to itself."""
     x, weights = t["X"], [t.get("Scale"), t.get("Bias")]
     if len({weight.dtype for weight in weights if weight is not None}) > 1:
         weights = [paddle.narrowed(weight, x) for weight in weights]

@@ -11,7 +11,10 @@ from .loading import load_paddle
 
 
 def run_on_rows(op: str, t: Tensors, output: tuple[str, str], attrs: Mapping[str, Any]) -> Tensor:
-    """`output` is the slot and its variable, which is an input's where the op works in place."""
+    """Runs one of Paddle's ops on inputs with sparse rows, and gives its output.
+
+    `output` is the slot and its variable, which is an input's where the op works in place.
+    """
     paddle = load_paddle()
     scope, place = paddle.base.core.Scope(), paddle.framework._current_expected_place()
     slots = {slot: slot for slot in t if not slot.endswith(".rows")}
@@ -35,7 +38,7 @@ def _values(scope: Any, name: str, t: Tensors) -> Any:
 
 
 def _height(t: Tensors) -> int:
-    """Of the dense table that the rows are taken from."""
+    """Gives the height of the dense table that the rows are taken from."""
     if "Param" in t and "Param.rows" not in t:
         return int(t["Param"].shape[0])
     return 1 + max(int(t[slot].numpy().max(initial=0)) for slot in t if slot.endswith(".rows"))

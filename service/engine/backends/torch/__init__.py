@@ -63,7 +63,10 @@ class TorchBackend(FrameworkBackend):
 
 @contextmanager
 def _accurate_algorithms() -> Iterator[None]:
-    """These switches are process-wide, so they cover the backward pass's threads too, and must be put back."""
+    """Turns PyTorch's inexact algorithms off for the time of a case.
+
+    These switches are process-wide, so they cover the backward pass's threads too, and must be put back.
+    """
     import torch
 
     backends, cublas = torch.backends, torch.backends.cuda.matmul

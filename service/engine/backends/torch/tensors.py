@@ -8,7 +8,7 @@ from ...floats.formats import BFLOAT16, Array
 
 
 def to_tensor(array: Array, device: str) -> Any:
-    """A copy with the same order in memory."""
+    """Gives a copy of the array on the device, with the same order in memory."""
     import torch
 
     if array.dtype == BFLOAT16.dtype:

@@ -123,7 +123,7 @@ def _number(index: int, text: str) -> float:
 
 
 def no_number(text: str) -> str:
-    """The cause and the mend."""
+    """Takes a cell that is no number, and gives the cause and the mend."""
     if not text:
         return "a cell is empty. Fill it in, or write NaN."
     if "..." in text:

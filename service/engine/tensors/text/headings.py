@@ -37,7 +37,7 @@ def is_heading(cells: list[str], table_width: int) -> bool:
 
 
 def skip_warnings(skipped: list[tuple[int, str]]) -> list[str]:
-    """`skipped` holds the number and the text of each line."""
+    """Takes the number and the text of each skipped line, and gives the warnings."""
     warnings = [f"Skipped line {number}: {quote(line)}." for number, line in skipped[:_MOST_QUOTED]]
     if rest := skipped[_MOST_QUOTED:]:
         warnings.append(f"Skipped {len(rest)} more such lines, from line {rest[0][0]} to line {rest[-1][0]}.")

@@ -31,7 +31,10 @@ def find_printout(text: str) -> int | None:
 
 
 def read_printout(text: str, start: int) -> Cells:
-    """Several printouts of one shape, one below the other, are the rows of one array."""
+    """Takes text with a printed array at `start`, and gives its cells.
+
+    Several printouts of one shape, one below the other, are the rows of one array.
+    """
     *above, _ = text[:start].split("\n")
     reader = _Reader(len(above) + 1, skipped=[(number, line) for number, line in enumerate(above, 1) if line.strip()])
     for number, line in reader.skipped:

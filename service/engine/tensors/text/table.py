@@ -19,7 +19,7 @@ _PAIR_OR_ONE_NUMBER = re.compile(r"\s*+[+-]?\d++,(?:\d++(?:[eE][+-]?\d++)?|\d{3}
 
 
 def read_table(text: str) -> Cells:
-    """One row or one column is a vector."""
+    """Takes CSV or a like table, and gives its cells. One row or one column is a vector."""
     lines, skipped = _filled_lines(text)
     first = next((index for index, (_, line) in enumerate(lines) if _ONLY_NUMBERS.fullmatch(line)), None)
     if first is None:
@@ -72,7 +72,7 @@ def _filled_lines(text: str) -> tuple[list[Line], list[Line]]:
 
 
 def _separator(rows: list[Line]) -> str | None:
-    """None stands for runs of white space."""
+    """Gives what parts the cells of these rows. None stands for runs of white space."""
     text = "\n".join([line.strip() for _, line in rows])
     if ";" in text:
         return ";"
@@ -92,7 +92,7 @@ def _split(line: Line, separator: str | None) -> list[str]:
 
 
 def _is_index_column(header: list[str], rows: list[Line], separator: str | None) -> bool:
-    """pandas and R save row numbers under an empty name."""
+    """Whether the first column holds row numbers, which pandas and R save under an empty name."""
     if not rows or len(header) < 2 or header[0].strip() or not header[1].strip():
         return False
     counted = [_split(row, separator)[0].strip() for row in rows]
@@ -166,7 +166,7 @@ def _first_fault(row: list[str]) -> str | None:
 
 
 def _doubts(rows: list[Line], cells: Cells, is_named: bool) -> list[str]:
-    """Tables that are well formed, but may mean something else."""
+    """Gives warnings for a table that is well formed, but may mean something else."""
     if is_named or len(cells.shape) == 1:
         return []
     if all(_PAIR_OR_ONE_NUMBER.fullmatch(line) for _, line in rows):

@@ -30,7 +30,7 @@ def test_constants_match_the_headers():
         "CUDNN_SOFTMAX_MODE_CHANNEL": descriptors.SOFTMAX_MODE_CHANNEL,
         "CUDNN_PROPAGATE_NAN": descriptors.PROPAGATE_NAN,
         **{f"CUDNN_TENSOR_{name}": value for name, value in descriptors.TENSOR_FORMATS.items()},
-        **{each.name: each.value for each in (*descriptors.Softmax, *descriptors.Pooling)},
+        **{each.name: each.value for each in (*descriptors.SoftmaxAlgorithm, *descriptors.PoolingMode)},
     }
     lines = ["#include <cublas_v2.h>", "#include <cudnn.h>"]
     lines += [f"static_assert({name} == {value});" for name, value in constants.items()]
