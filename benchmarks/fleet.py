@@ -7,12 +7,15 @@ from functools import partial
 
 from benchmarks.timing import ask, connect, in_turns, seconds, within
 from bf16check.runs.fleet import broker
+from bf16check.runs.fleet.timeouts import Timeouts, milliseconds
+from bf16check.settings import Settings
 from tests.runs.fleet.brokers import running_fleet
 from tests.servers import wait_for
 
 WORKERS = 2
 HOSTS = 32
 RESULTS_IN_AN_ENTRY = 20
+HEARTBEAT_LIFE = milliseconds(Timeouts(Settings().heartbeat_seconds).heartbeat_life)
 
 
 def run_on(connection, host, suite="smoke"):
@@ -51,7 +54,7 @@ def intake(fleet, connection):
                 redis.hset(
                     broker.host_key(name), mapping=beat | {"facts": beat["facts"].replace('"worker"', f'"{name}"', 1)}
                 )
-                redis.expire(broker.host_key(name), broker.HEARTBEAT_LIFE_SECONDS)
+                redis.pexpire(broker.host_key(name), HEARTBEAT_LIFE)
             redis.sadd(broker.HOSTS, *names)
 
         keep_alive()

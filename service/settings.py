@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
+from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlencode, urlsplit
 
 import platformdirs
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
@@ -31,17 +31,29 @@ HostName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$")]
 
 
 def _broker_url(secret: SecretStr) -> SecretStr:
-    """No message may repeat the URL, as urllib's own do: it holds the password."""
-    with suppress(ValueError):
+    """Gives a Redis URL in a form that Celery and redis-py read alike, or refuses it."""
+    with suppress(ValueError):  # urllib's messages repeat the URL, which holds the password.
         url = urlsplit(secret.get_secret_value().strip())
-        credentials, at, address = url.netloc.rpartition("@")
-        is_whole = url.hostname and url.port != 0 and re.fullmatch(r"(/\d*)?", url.path) and not url.fragment
-        if url.scheme in ("redis", "rediss") and is_whole and all(map(_TLS_OPTION.fullmatch, url.query.split("&"))):
-            # Left as it is, Celery would split the URL at a semicolon, and would check no certificate.
-            credentials = ":".join(quote(unquote(part), safe="") for part in credentials.split(":", 1))
-            options = urlencode({"ssl_cert_reqs": "required"} | dict(parse_qsl(url.query))) * (url.scheme == "rediss")
-            return SecretStr(url._replace(netloc=credentials + at + address, query=options).geturl())
+        if _is_redis_url(url):
+            return SecretStr(_for_celery(url))
     raise ValueError("write it as redis://:PASSWORD@HOST:6379/0, with any / # ? @ or % in the password percent-encoded")
+
+
+def _is_redis_url(url: SplitResult) -> bool:
+    has_address = bool(url.hostname) and url.port != 0
+    has_plain_path = re.fullmatch(r"(/\d*)?", url.path) is not None and not url.fragment
+    has_only_tls_options = all(_TLS_OPTION.fullmatch(option) for option in url.query.split("&"))
+    return url.scheme in ("redis", "rediss") and has_address and has_plain_path and has_only_tls_options
+
+
+def _for_celery(url: SplitResult) -> str:
+    """Gives the URL quoted and strict. Celery would split it at a semicolon, and would check no certificate."""
+    credentials, at, address = url.netloc.rpartition("@")
+    quoted = ":".join(quote(unquote(part), safe="") for part in credentials.split(":", 1))
+    options = {}
+    if url.scheme == "rediss":
+        options = {"ssl_cert_reqs": "required"} | dict(parse_qsl(url.query))
+    return url._replace(netloc=quoted + at + address, query=urlencode(options)).geturl()
 
 
 def usable_cores() -> int:
@@ -56,6 +68,7 @@ class Settings(BaseSettings):
     workers: PositiveInt = Field(default_factory=lambda: min(usable_cores(), 4))
     name: HostName | None = None
     broker: Annotated[SecretStr, AfterValidator(_broker_url)] | None = None
+    heartbeat_seconds: Annotated[float, Field(ge=0.1, le=60)] = 2
     retention_days: Annotated[float, Field(gt=0, le=36500)] | None = None
 
     token: SecretStr | None = None
@@ -74,7 +87,7 @@ class Settings(BaseSettings):
 
     @property
     def threads(self) -> int:
-        """That the kernels of one CPU worker may use."""
+        """The number of threads that the kernels of one CPU worker may use."""
         return max(usable_cores() // self.workers, 1)
 
 

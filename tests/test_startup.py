@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from tests.installs import run
-from tests.startup.quick_ml_dtypes import KNOWN_NUMPY
+from tests.startup.quick_start import KNOWN_NUMPY
 
 PRINT_TABLES = """
 import ml_dtypes, numpy as np
-from tests.startup.quick_ml_dtypes import loops_of
+from tests.startup.quick_start import loops_of
 print(type(ml_dtypes._ml_dtypes_ext.__loader__).__name__)
 for name, ufunc in sorted(vars(np).items()):
     if isinstance(ufunc, np.ufunc):
@@ -22,7 +22,7 @@ for name, ufunc in sorted(vars(np).items()):
 
 @pytest.mark.extras
 def test_each_ufunc_has_the_same_loops_and_promoters_in_the_same_order():
-    assert np.__version__.startswith(KNOWN_NUMPY), "Check quick_ml_dtypes.py against this NumPy, or remove it."
+    assert np.__version__.startswith(KNOWN_NUMPY), "Check quick_start.py against this NumPy, or remove it."
     quick = run(sys.executable, "-c", PRINT_TABLES).splitlines()
     ordinary = run(sys.executable, "-c", PRINT_TABLES, env=os.environ | {"PYTHONPATH": ""}).splitlines()
     assert (quick[0], ordinary[0]) == ("_QuickLoader", "ExtensionFileLoader")

@@ -99,11 +99,11 @@ class Runtime:
     def unsaved_runs(self, wanted: RunFilter) -> list[RunSummary]:
         """The matching runs that the user's history does not have yet, newest first."""
         page = self._runner.history.page(wanted.status, wanted.label, None, wanted.limit + len(self._saved))
-        return [self._runner.stands(run) for run in page.runs if run.id not in self._saved]
+        return [self._runner.current(run) for run in page.runs if run.id not in self._saved]
 
     def _read(self, run_id: str, which: Which) -> Run:
         run, results = self._runner.history.run(run_id, which)
-        return self._runner.stands(run).with_results(results)
+        return self._runner.current(run).with_results(results)
 
     async def _save_when_ended(self, run_id: str, notify: Notify) -> None:
         await self._runner.wait(run_id)

@@ -1,4 +1,4 @@
-"""What is settled before a run is accepted: its defaults, its checks, and that it keeps to the limits."""
+"""What is decided before a run is accepted: its defaults, its checks, and that it keeps to the limits."""
 
 from collections.abc import Sequence
 from functools import cache, lru_cache
@@ -18,7 +18,7 @@ from .request import AcceptedRequest, RunRequest
 
 
 def admit(asked: RunRequest, settings: Settings, workers: Sequence[Host] = ()) -> tuple[AcceptedRequest, list[str]]:
-    """The request with its defaults, and warnings about it. It may name backends that only `workers` have."""
+    """Gives the request with its defaults, and warnings about it. It may name backends that only `workers` have."""
     backends = list(dict.fromkeys(asked.backends or settings.backends))
     _require_known(backends, asked.devices, workers)
     defaults = {
@@ -36,10 +36,12 @@ def admit(asked: RunRequest, settings: Settings, workers: Sequence[Host] = ()) -
     require_within_limit(len(checks) * len(request.backends), settings)
     limits = limits_of(settings)
     for name in checks:
-        if cause := refusal(limits, name, request.repeat):
+        if cause := exceeded_limit(limits, name, request.repeat):
             raise InvalidInput(f"{name}: {cause}")
     known = [glob.rpartition(":")[2] for glob in request.known_failures]
-    warnings = ["`suite` is ignored, since `select` takes its place."] * bool(asked.suite and asked.select)
+    warnings = []
+    if asked.suite and asked.select:
+        warnings.append("`suite` is ignored, since `select` takes its place.")
     warnings += [f"{quote(glob)} in `exclude` matches no check." for glob in _unmatched(request.exclude)]
     warnings += [f"{quote(glob)} in `known_failures` matches no check." for glob in _unmatched(known)]
     warnings += [plugin.failure for plugin in (*OPS.plugins, *BACKENDS.plugins) if plugin.error]
@@ -80,7 +82,8 @@ def require_within_limit(results: int, settings: Settings) -> None:
 
 
 @lru_cache(maxsize=2**15)
-def refusal(limits: Limits, check: str, repeat: int) -> str | None:
+def exceeded_limit(limits: Limits, check: str, repeat: int) -> str | None:
+    """Gives the reason why the named check is too large for these limits, or None if it fits."""
     try:
         limits.admit(all_checks()[check].signature, repeat=repeat)
     except InvalidInput as cause:

@@ -12,20 +12,27 @@ _NAMES_SHOWN = 3
 
 
 def conclude(run: Run, plan: Plan | None, outcomes: Sequence[Outcome], problems: Sequence[str], cancelled: bool) -> Run:
-    """`problems` are what went wrong on the way, such as a lost host."""
+    """Gives the run with its status, reason, warnings and twins, from the outcomes of its checks.
+
+    `problems` are what went wrong on the way, such as a lost host.
+    """
     failed = [each for each in outcomes if each.status == "failed" and not each.known_failure]
     unjudged = [each for each in outcomes if each.status in ("error", "inconclusive")]
     fixed = [each for each in outcomes if each.status == "passed" and each.known_failure]
     problems = [*(plan.problems if plan else ()), *problems]
     if not (problems or cancelled):
         problems += _shortfalls(run.request, plan, outcomes) if plan else ["The run was never planned."]
-    reasons = [
-        *["It was cancelled."] * cancelled,
-        *_listed("Failed", failed),
-        *problems,
-        *_listed("Ended in an error or inconclusive", unjudged),
-    ]
-    status: RunStatus = "cancelled" if cancelled else "failed" if failed else "error" if reasons else "passed"
+    reasons = [*_listed("Failed", failed), *problems, *_listed("Ended in an error or inconclusive", unjudged)]
+    status: RunStatus
+    if cancelled:
+        status = "cancelled"
+        reasons.insert(0, "It was cancelled.")
+    elif failed:
+        status = "failed"
+    elif reasons:
+        status = "error"
+    else:
+        status = "passed"
     targets = plan.targets if plan else []
     placed = [each.placed for each in targets]
     twins = compare_twins(run.environment, placed, outcomes)
@@ -48,21 +55,34 @@ def _failed_plugins(run: Run) -> list[str]:
 
 
 def _listed(what: str, outcomes: Sequence[Outcome]) -> list[str]:
-    names = list(dict.fromkeys(each.check for each in sorted(outcomes, key=lambda each: each.index)))
-    more = f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN)
-    return [f"{what}: {', '.join(names[:_NAMES_SHOWN])}{more}."] if names else []
+    """Gives one sentence that names the first few of the outcomes' checks, or none if there are no outcomes."""
+    if not outcomes:
+        return []
+    in_order = sorted(outcomes, key=lambda each: each.index)
+    names = list(dict.fromkeys(each.check for each in in_order))
+    shown = ", ".join(names[:_NAMES_SHOWN])
+    if len(names) > _NAMES_SHOWN:
+        shown += f" and {len(names) - _NAMES_SHOWN} more"
+    return [f"{what}: {shown}."]
 
 
 def _shortfalls(request: AcceptedRequest, plan: Plan, outcomes: Sequence[Outcome]) -> list[str]:
+    """Gives the reasons why less has run than the request asked for, if any."""
     if len(outcomes) < plan.total:
         return [f"Only {len(outcomes)} of {plan.total} results came in."]
     executed = [each for each in outcomes if each.status != "skipped"]
     idle = [f"{who} executed no check. {_why_idle(targets)}" for who, targets in _idle(request, plan, executed)]
-    return idle or list(_gaps(request, plan)) or [f"No check executed. {_why_idle(plan.targets)}"] * (not executed)
+    if idle:
+        return idle
+    if gaps := list(_gaps(request, plan)):
+        return gaps
+    if not executed:
+        return [f"No check executed. {_why_idle(plan.targets)}"]
+    return []
 
 
 def _gaps(request: AcceptedRequest, plan: Plan) -> Iterator[str]:
-    """What one host lacks, though others have it. Their results must not hide a broken library or a missing card."""
+    """Gives a reason for each backend or card that a host lacks, which other hosts' results must not hide."""
     for host in plan.owing_hosts:
         targets = [each for each in plan.targets if each.host == host]
         yield from (_unavailable(each) for each in targets if each.unavailable)
@@ -75,7 +95,7 @@ def _unavailable(target: Target) -> str:
 
 
 def _idle(request: AcceptedRequest, plan: Plan, executed: Sequence[Outcome]) -> Iterator[tuple[str, list[Target]]]:
-    """Each backend, device and host that owed a check and executed none, with its targets."""
+    """Gives each backend, device and host that owed a check and executed none, with its targets."""
     for kind, owing in (("backend", request.backends), ("device", request.devices), ("host", plan.owing_hosts)):
         busy = {getattr(each, kind) for each in executed}
         for name in (name for name in owing if name not in busy):

@@ -7,7 +7,8 @@ from ..errors import Bf16CheckError
 _log = logging.getLogger(__name__)
 
 
-def in_words(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
+    """Gives the message of an expected error. Any other is logged, and only its type is told."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, Bf16CheckError):

@@ -15,7 +15,7 @@ _NO_FIGURES = dict(LiveFigures())
 
 
 class HostLost(Bf16CheckError):
-    """A host cannot finish its share of a run. The message names it."""
+    """A host cannot finish its job. The message names it."""
 
 
 class Host(ResponseModel):
@@ -33,7 +33,7 @@ class Host(ResponseModel):
     plugins: list[Plugin] = Field(default=[], description="Those that failed to load too.")
 
     def environment(self, backends: Collection[str] | None = None) -> HostEnvironment:
-        """What a run on these backends records of the host. By default it is on all that the host has."""
+        """Gives what a run on these backends records of the host. By default it is on all that the host has."""
         states = [each for each in self.backends if backends is None or each.name in backends]
         return HostEnvironment(
             **{name: getattr(self, name) for name in ("name", "version", "python", "threads", "cuda", "cudnn")},
@@ -43,7 +43,7 @@ class Host(ResponseModel):
         )
 
     def require_unchanged(self, planned: HostEnvironment) -> None:
-        """A run records one environment, so it never goes on in another."""
+        """Raises `HostLost` if the host differs from the planned one, since a run records only one environment."""
         now = self.environment(planned.libraries)
         if changed := [name for name, value in planned if getattr(now, name) != value]:
             raise HostLost(f"The host {self.name} has changed since the run began: {', '.join(changed)}.")

@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from ..engine.tensors.disk import NoRoom
 from ..settings import Settings
 from .fleet import require_fleet_extra
+from .fleet.timeouts import Timeouts
 from .history import History
 from .jobs.local import LocalHost
 from .jobs.router import JobRouter
@@ -17,14 +18,17 @@ _log = logging.getLogger(__name__)
 
 
 class RunLifecycle:
-    """A history that is refused stops the start.
+    """Opens the history, and gives the runner that works on it.
 
-    A full or read-only disk does not, since checks and conversions need no history. Each request for a run tries again.
+    A history that is refused stops the start. A full or read-only disk does not, since checks and conversions need no
+    history. Each request for a run then tries again.
     """
 
     def __init__(self, settings: Settings) -> None:
         self.started: Runner | None = None
-        self._settings, self._stack, self._starting = settings, AsyncExitStack(), asyncio.Lock()
+        self._settings = settings
+        self._stack = AsyncExitStack()
+        self._starting = asyncio.Lock()
         self._history: History | None = None
         if settings.broker:
             require_fleet_extra()
@@ -53,15 +57,18 @@ class RunLifecycle:
         return history
 
     async def _start(self, history: History) -> Runner:
-        settings, fleet = self._settings, None
+        settings = self._settings
+        fleet = None
         if settings.broker:
             from .fleet.coordinator import coordinating
 
-            fleet = await self._stack.enter_async_context(coordinating(settings.broker, history))
+            timeouts = Timeouts(settings.heartbeat_seconds)
+            fleet = await self._stack.enter_async_context(coordinating(settings.broker, history, timeouts))
         runner = Runner(settings, history, JobRouter(self._local, fleet))
         self._stack.push_async_callback(runner.stop)
         for run, plan in await asyncio.to_thread(history.unfinished):
             runner.enqueue(run, plan)
         if settings.retention_days:
-            self._stack.callback(asyncio.create_task(runner.keep_to_retention(settings.retention_days)).cancel)
+            deleting = asyncio.create_task(runner.keep_to_retention(settings.retention_days))
+            self._stack.callback(deleting.cancel)
         return runner

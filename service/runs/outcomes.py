@@ -59,10 +59,15 @@ class Record(NamedTuple):
 
 
 def count(outcomes: Iterable[Outcome], earlier: Counts | None = None) -> Counts:
+    """Gives the number of outcomes of each status, added to the `earlier` counts."""
     counts = Counter(dict(earlier or {}))
     for each in outcomes:
-        counts["known_failures" if each.known_failure and each.status == "failed" else each.status] += 1
-        counts["unexpected_passes"] += each.known_failure and each.status == "passed"
+        if each.known_failure and each.status == "failed":
+            counts["known_failures"] += 1
+        else:
+            counts[each.status] += 1
+        if each.known_failure and each.status == "passed":
+            counts["unexpected_passes"] += 1
     return Counts(**counts)
 
 

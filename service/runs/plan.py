@@ -17,13 +17,15 @@ TWIN_REPEATS = 3
 
 
 class Target(ResponseModel):
+    """One backend on one device of one host. Each of a run's checks runs on each of its targets."""
+
     host: str
     backend: str
     device: str | None
     """None where the backend is not available, so that its checks are skipped with the reason."""
     repeat: int
     uuid: str | None = None
-    """Of a card."""
+    """The card's UUID, or None for a CPU."""
     unavailable: str | None = None
 
     @property
@@ -34,7 +36,7 @@ class Target(ResponseModel):
 class Assignment(ResponseModel):
     target: Target
     checks: dict[int, str]
-    """By the index of their result."""
+    """The names of the checks, by the index of their result."""
 
 
 class Job(ResponseModel):
@@ -51,6 +53,7 @@ class Job(ResponseModel):
         return {index: name for each in self.assignments for index, name in each.checks.items()}
 
     def without(self, done: Container[int]) -> "Job":
+        """Gives this job without the checks whose result indexes are in `done`."""
         left = [
             Assignment(target=each.target, checks={i: name for i, name in each.checks.items() if i not in done})
             for each in self.assignments
@@ -62,11 +65,11 @@ class Plan(ResponseModel):
     checks: list[str]
     targets: list[Target]
     owing_hosts: list[str]
-    """Those that must execute a check."""
+    """The hosts that must execute a check for the run to pass."""
     problems: list[str]
     in_fleet: bool
     starts: int = 1
-    """Since the last graceful stop. At a resume, each of them has ended in a crash."""
+    """How often the run was started since the last graceful stop. At a resume, each has ended in a crash."""
 
     @property
     def total(self) -> int:
@@ -82,13 +85,15 @@ class Plan(ResponseModel):
 
 
 def make_plan(request: AcceptedRequest, checks: list[str], found: HostList, in_fleet: bool) -> tuple[Plan, Environment]:
+    """Gives the plan for these checks on the hosts that the request matches, and those hosts' environment."""
     hosts = [host for host in found.hosts if matches(host.name, request.hosts or ["*"])]
     environment = Environment(hosts=[host.environment(request.backends) for host in hosts])
     targets = [target for host in hosts for target in _targets(request, host)]
     groups = twin_groups(environment, [each.placed for each in targets])
     twins = {(at.host, group.backend, at.device) for group in groups for at in group.devices}
     for target in targets:
-        target.repeat = max(target.repeat, TWIN_REPEATS) if target.placed in twins else target.repeat
+        if target.placed in twins:
+            target.repeat = max(target.repeat, TWIN_REPEATS)
     plan = Plan(
         checks=checks,
         targets=targets,
@@ -101,7 +106,8 @@ def make_plan(request: AcceptedRequest, checks: list[str], found: HostList, in_f
 
 
 def _targets(request: AcceptedRequest, host: Host) -> list[Target]:
-    states, targets = {state.name: state for state in host.backends}, []
+    states = {state.name: state for state in host.backends}
+    targets = []
     uuids = {device.id: device.uuid for device in host.devices if isinstance(device, Gpu)}
     for backend in request.backends:
         state = states.get(backend)

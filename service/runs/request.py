@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 def _as_list(value: object) -> object:
-    """`"a,b"`, `["a,b"]` and `["a", "b"]` say the same. An empty string stays, to be refused."""
+    """Gives `["a", "b"]` for that list, for `"a,b"` and for `["a,b"]`. An empty string stays, to be refused."""
     items = [value] if isinstance(value, str) else value
     if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
         return value

@@ -29,8 +29,12 @@ _RETENTION_SECONDS = 3600
 
 
 class Runner:
+    """Accepts runs, carries out a few at a time, and lets callers wait for them or cancel them."""
+
     def __init__(self, settings: Settings, history: History, router: JobRouter) -> None:
-        self.history, self.router, self._settings = history, router, settings
+        self.history = history
+        self.router = router
+        self._settings = settings
         self._executions: dict[str, Execution] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._accepting = asyncio.Lock()
@@ -41,7 +45,7 @@ class Runner:
         return Counter(each.run.status for each in self._executions.values() if not each.run.is_finished)
 
     async def submit(self, asked: RunRequest, key: str | None = None) -> Run:
-        """The run is on disk when this returns. A `key` that has been used gives the run that it started."""
+        """Stores and queues a new run, and gives it. A `key` that has been used gives the run that it started."""
         request, warnings = await asyncio.to_thread(admit, asked, self._settings, self.router.workers())
         async with self._accepting:
             if key is not None and (earlier := await asyncio.to_thread(self.history.with_key, key)):
@@ -50,7 +54,8 @@ class Runner:
                 return earlier
             if self._is_paused:
                 raise Unavailable("The server is stopping. Try again shortly.")
-            if (waiting := len(self._executions) - len(self._tasks)) >= self._settings.max_queued:
+            waiting = len(self._executions) - len(self._tasks)
+            if waiting >= self._settings.max_queued:
                 raise Busy(f"{waiting} runs are waiting, which is BF16CHECK_MAX_QUEUED. Try again shortly.")
             now = datetime.now(UTC)
             run_id = f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
@@ -64,34 +69,34 @@ class Runner:
     def enqueue(self, run: Run, plan: Plan | None) -> None:
         self._executions[run.id] = Execution(run, plan, self._settings, self.history, self.router)
         if self._is_paused:
-            self._interrupt_all()
+            self._pause_all()
         self._start_next()
 
     async def wait(self, run_id: str) -> None:
         if execution := await self._execution(run_id):
-            await execution.settled.wait()
+            await execution.stopped.wait()
             if not execution.run.is_finished:
                 raise Unavailable(f"The server is stopping. GET /v1/runs/{run_id} has the run once it is back.")
 
     async def cancel(self, run_id: str) -> None:
         if execution := await self._execution(run_id):
-            execution.interrupt("cancel")
+            execution.cancel()
             self._start(run_id)
             await self.wait(run_id)
 
     async def read(self, reader: Callable[..., tuple[Run, T]], *args: object) -> tuple[Run, T]:
-        """One of the history's readers, with the run as it `stands`."""
+        """Gives what one of the history's readers gives, with the `current` run in place of the stored one."""
         run, rest = await asyncio.to_thread(reader, *args)
-        return self.stands(run), rest
+        return self.current(run), rest
 
-    def stands(self, stored: Summary) -> Summary | Run:
-        """The stored run, unless it has an ending that the disk has not taken."""
+    def current(self, stored: Summary) -> Summary | Run:
+        """Gives the stored run back, or the run in memory if the disk has refused to store its end."""
         execution = self._executions.get(stored.id)
         return execution.run if execution and execution.is_ending_unstored else stored
 
     def pause(self) -> None:
         self._is_paused = True
-        self._interrupt_all()
+        self._pause_all()
 
     async def stop(self) -> None:
         self.pause()
@@ -112,11 +117,11 @@ class Runner:
         async with self._accepting:  # A run can be read from the history just before it is queued.
             return self._executions.get(run_id)
 
-    def _interrupt_all(self) -> None:
+    def _pause_all(self) -> None:
         for run_id, execution in self._executions.items():
-            execution.interrupt("pause")
+            execution.pause()
             if run_id not in self._tasks:
-                execution.settled.set()
+                execution.stopped.set()
 
     def _start_next(self) -> None:
         for run_id in self._executions:

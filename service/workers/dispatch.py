@@ -17,9 +17,10 @@ from ..engine.verdict.result import Result
 from ..errors import InvalidInput
 from ..settings import Settings
 from . import tasks
-from .futures import settled
+from .futures import result_of
 from .machine import Machine
-from .pool import CPU, WorkerLost, WorkerPool
+from .pool import CPU, WorkerPool
+from .worker import WorkerLost
 
 
 def limits_of(settings: Settings) -> Limits:
@@ -27,10 +28,13 @@ def limits_of(settings: Settings) -> Limits:
 
 
 class Dispatcher:
+    """Runs or verifies one check at a time in a worker, and gives its Result, also when the worker is lost."""
+
     def __init__(self, settings: Settings, machine: Machine, pool: WorkerPool) -> None:
         self.limits = limits_of(settings)
         self._default_backend = settings.backends[0]
-        self._machine, self._pool = machine, pool
+        self._machine = machine
+        self._pool = pool
         machine.availability(self._default_backend)  # Probed now, so that the first check need not wait.
 
     async def run_check(self, check: Check, options: RunOptions) -> Result:
@@ -41,10 +45,9 @@ class Dispatcher:
         if options.backend is None and len(plan.backends) > 1:
             raise InvalidInput("Attributes 'use_cudnn' and 'use_mkldnn' are both true. Choose one, or give `backend`.")
         self.limits.admit(plan.signature, repeat=options.repeat)
-        result = await self._run(
-            plan.signature, None, [*plan.backends, self._default_backend][0], options, tasks.run_own, plan
-        )
-        result.warnings[:0] = plan.warnings
+        default_backend = plan.backends[0] if plan.backends else self._default_backend
+        result = await self._run(plan.signature, None, default_backend, options, tasks.run_optest, plan)
+        result.warnings = [*plan.warnings, *result.warnings]
         return result
 
     async def verify_check(self, check: Check, bundle: Bundle, seed: int, policy: Policy) -> Result:
@@ -54,36 +57,37 @@ class Dispatcher:
     async def verify_case(
         self, op: str, bundle: Bundle, dtype: str | None, policy: Policy, *attrs: dict[str, Any]
     ) -> Result:
-        return await self._call(
-            Result.of(op, dtype, policy, "error", None), tasks.verify_case, op, bundle, dtype, policy, *attrs
-        )
+        lost = Result.of(op, dtype, policy, "error", None)
+        return await self._call(lost, tasks.verify_case, op, bundle, dtype, policy, *attrs)
 
     async def _run(
         self,
         signature: Signature,
         check: str | None,
-        default: str,
+        default_backend: str,
         options: RunOptions,
-        job: Callable[..., Result],
-        what: object,
+        task: Callable[..., Result],
+        subject: object,
     ) -> Result:
-        backend = find_backend(default if options.backend is None else options.backend)
+        """Chooses the backend and the device, and gives `task(subject, options)` from a worker there, or a skip."""
+        backend = find_backend(default_backend if options.backend is None else options.backend)
         device = options.device
         lost = Result.of(
             signature.op, signature.dtype, options, "error", None, check=check, backend=backend.name, seed=options.seed
         )
+        availability = await result_of(self._machine.availability(backend.name))
         try:
-            device = place(signature.op, backend, await settled(self._machine.availability(backend.name)), device)
+            device = place(signature.op, backend, availability, device)
         except Unsupported as reason:
             return lost.model_copy(update={"status": "skipped", "reason": str(reason), "device": device})
         placed = RunOptions(
             backend=backend.name, device=device, seed=options.seed, repeat=options.repeat, **vars(options.policy)
         )
-        return await self._call(lost, job, what, placed, device=device)
+        return await self._call(lost, task, subject, placed, device=device)
 
-    async def _call(self, lost: Result, job: Callable[..., Result], *args: Any, device: str | None = None) -> Result:
-        """`lost` stands if no worker gives a better Result."""
+    async def _call(self, lost: Result, task: Callable[..., Result], *args: Any, device: str | None = None) -> Result:
+        """Gives the task's Result. If its worker is lost, it gives `lost` with the cause as its reason."""
         try:
-            return await self._pool.call(job, *args, device=device or CPU)
+            return await self._pool.call(task, *args, device=device or CPU)
         except WorkerLost as cause:
             return lost.model_copy(update={"reason": str(cause), "device": device})

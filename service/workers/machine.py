@@ -55,7 +55,10 @@ class Snapshot:
 
 
 class Machine:
-    """Every method returns a future at once, from any thread. The futures are shared and cannot be cancelled."""
+    """Answers what devices and backends this machine has.
+
+    Every method gives a future at once, from any thread. The futures are shared and cannot be cancelled.
+    """
 
     def __init__(self, probe_seconds: float = 120, name: str | None = None) -> None:
         self.name = name or socket.gethostname()
@@ -80,9 +83,11 @@ class Machine:
 
     def backends(self) -> Future[BackendList]:
         probes = {name: self.availability(name) for name in BACKENDS}
-        return in_thread(
-            lambda: BackendList(backends=[backend_state(name, each.result()) for name, each in probes.items()])
-        )
+
+        def collect() -> BackendList:
+            return BackendList(backends=[backend_state(name, probe.result()) for name, probe in probes.items()])
+
+        return in_thread(collect)
 
     def cudnn(self) -> Future[Cudnn]:
         return self._probe_once("cuDNN", probe_cudnn, lambda why: Cudnn(reason=why))
@@ -96,6 +101,8 @@ class Machine:
             return last
 
     def _probe_once(self, subject: str, probe: Callable[[], T], failed: Callable[[str], T]) -> Future[T]:
+        """Gives the probe's answer, or `failed(reason)` if it has none. Each subject is probed only once."""
+
         def attempt() -> T:
             try:
                 return self._children.call(probe)
@@ -119,7 +126,10 @@ class Machine:
         return Snapshot(inventory, inventory.model_dump_json().encode(), expires)
 
     def _with_live_figures(self, gpus: list[Gpu]) -> list[Gpu]:
-        """NVML can hang on a sick card. Then the figures are null, and no second reading starts behind the first."""
+        """Gives the cards with their memory use, load and temperature, or without these when NVML hangs.
+
+        It can hang on a sick card, and no second reading starts behind the first.
+        """
         if self._live_reading is not None and not self._live_reading.done():
             return gpus
         self._live_reading = in_thread(lambda: with_live_figures(gpus))
@@ -141,7 +151,15 @@ def backend_state(name: str, found: Availability) -> BackendState:
 
 
 class _ProbeFailed(Exception):
-    """The message ends a sentence that begins "The probe"."""
+    """A probe gave no answer. The message ends a sentence that begins "The probe"."""
+
+
+def _describe_exit(status: int, stderr: bytes) -> str:
+    ending = f"died ({signal.strsignal(-status)})" if status < 0 else f"ended with status {status}"
+    last_line = stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    if cause := last_line[:300].rstrip("."):
+        return f"{ending}: {cause}"
+    return ending
 
 
 class _Children:
@@ -156,16 +174,13 @@ class _Children:
     def call(self, function: Callable[[], T]) -> T:
         child = self._start()
         try:
-            reply, complaints = child.communicate(pickle.dumps(function), self._seconds)
+            reply, stderr = child.communicate(pickle.dumps(function), self._seconds)
         except subprocess.TimeoutExpired:
             child.kill()
             in_thread(child.communicate)  # Reaped aside: inside a driver's call, even a killed process can linger.
             raise _ProbeFailed(f"gave no answer in {self._seconds:g} seconds") from None
         if child.returncode or not reply:
-            status = child.returncode
-            ending = f"died ({signal.strsignal(-status)})" if status < 0 else f"ended with status {status}"
-            last_line = complaints.decode(errors="replace").strip().rpartition("\n")[2][:300].rstrip(".")
-            raise _ProbeFailed(f"{ending}: {last_line}" if last_line else ending)
+            raise _ProbeFailed(_describe_exit(child.returncode, stderr))
         result: T = pickle.loads(reply)
         return result
 

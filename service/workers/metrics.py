@@ -1,4 +1,4 @@
-"""The one figure that both single checks and runs add to."""
+"""The count of Results that this process has given, for Prometheus."""
 
 from prometheus_client import Counter, disable_created_metrics
 

@@ -18,7 +18,7 @@ def run_named(check: str, options: RunOptions) -> Result:
     return run_check(find_check(check), backend, options.device, options.seed, options, options.repeat)
 
 
-def run_own(plan: optest.PreparedTest, options: RunOptions) -> Result:
+def run_optest(plan: optest.PreparedTest, options: RunOptions) -> Result:
     return optest.run_test(plan, find_backend(str(options.backend)), options)
 
 

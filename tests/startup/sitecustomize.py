@@ -1,5 +1,5 @@
 """Python runs this first in each process that a test starts, since `conftest.py` puts this folder on PYTHONPATH."""
 
-import quick_ml_dtypes
+import quick_start
 
-quick_ml_dtypes.install()
+quick_start.install()

@@ -14,7 +14,8 @@ import pebble.pool.process
 import pytest
 
 from bf16check.settings import Settings
-from bf16check.workers.pool import WorkerLost, WorkerPool
+from bf16check.workers.pool import WorkerPool
+from bf16check.workers.worker import WorkerLost
 from tests.servers import FAULTY, client_of, is_gone, running_server, wait_for
 
 
@@ -116,14 +117,14 @@ def test_each_card_has_one_worker_of_its_own():
 
 
 @pytest.mark.extras
-def test_a_trip_names_the_item_that_crashed_and_ends_after_its_time_slice():
-    async def trips():
+def test_a_batch_names_the_item_that_crashed_and_ends_after_its_time_slice():
+    async def batches():
         async with WorkerPool(Settings(workers=1)) as pool:
             harmless, fatal = signal.SIGWINCH, signal.SIGKILL
-            crashed = await pool.call_each(signal.raise_signal, [harmless, fatal, harmless], "cpu")
-            return crashed, await pool.call_each(time.sleep, [0.2, 600], "cpu")
+            crashed = await pool.call_batch(signal.raise_signal, [harmless, fatal, harmless], "cpu")
+            return crashed, await pool.call_batch(time.sleep, [0.2, 600], "cpu")
 
-    crashed, slept = asyncio.run(trips())
+    crashed, slept = asyncio.run(batches())
     assert {position: type(end) for position, end in crashed.items()} == {1: WorkerLost}
     assert slept == {0: None}
 
@@ -137,7 +138,7 @@ def test_requests_go_before_a_run_but_do_not_starve_it():
             served.append(name)
 
         async with WorkerPool(Settings(workers=1)) as pool:
-            calls = [("run", pool.call_each(abs, [0], "cpu")) for _ in range(2)]
+            calls = [("run", pool.call_batch(abs, [0], "cpu")) for _ in range(2)]
             calls += [("request", pool.call(os.getpid)) for _ in range(20)]
             await asyncio.gather(*(note(*each) for each in calls))
         return served
@@ -150,8 +151,8 @@ def test_a_process_that_outlives_its_kill_is_left_behind(monkeypatch):
     """No test can put a process to sleep inside a driver, so Pebble is made to wait as it then would."""
     stop_process, driver_returns = pebble.pool.process.stop_process, threading.Event()
     monkeypatch.setattr(pebble.pool.process, "stop_process", lambda each: (driver_returns.wait(), stop_process(each)))
-    monkeypatch.setattr("bf16check.workers.pool._START_SECONDS", 0)
-    monkeypatch.setattr("bf16check.workers.pool._UNKILLABLE_SECONDS", 1)
+    monkeypatch.setattr("bf16check.workers.worker._START_SECONDS", 0)
+    monkeypatch.setattr("bf16check.workers.worker._UNKILLABLE_SECONDS", 1)
 
     async def calls():
         async with WorkerPool(Settings(workers=1, max_check_seconds=0.5)) as pool:

@@ -9,7 +9,7 @@ from ...engine.devices.models import Gpu, Inventory
 from ...runs.hosts import Host
 from ...runs.models import UNFINISHED
 from ...runs.runner import Runner
-from ...workers.futures import settled
+from ...workers.futures import result_of
 from ...workers.metrics import RESULTS
 from ..observation import REQUEST_SECONDS, REQUESTS
 from ..routing import new_router
@@ -40,7 +40,7 @@ class _Scrape:
             runs.add_metric([status], self.runner.unfinished[status] if self.runner else 0)
         yield runs
         fleet = self.runner and self.runner.router.fleet
-        workers = fleet.roster.listing().hosts if fleet else []
+        workers = fleet.registry.listing().hosts if fleet else []
         online = GaugeMetricFamily("bf16check_worker_online", "1 if a worker can take work.", labels=["host"])
         for worker in workers:
             online.add_metric([worker.name], worker.online)
@@ -64,6 +64,6 @@ class _Scrape:
 async def metrics(request: Request) -> Response:
     """Requests, the queues, results and GPU figures, in Prometheus's text format."""
     state = request.app.state
-    inventory = (await settled(state.machine.snapshot())).inventory
+    inventory = (await result_of(state.machine.snapshot())).inventory
     scrape = _Scrape(inventory, state.pool.waiting_requests, state.lifecycle.started)
     return Response(generate_latest(scrape), media_type=CONTENT_TYPE_PLAIN_0_0_4)

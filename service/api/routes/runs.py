@@ -97,7 +97,7 @@ async def list_runs(request: Request) -> Response:
     query, runner = read_query(request, ListQuery), await runner_of(request)
     before = None if query.cursor is None else int(query.cursor)
     page = await asyncio.to_thread(runner.history.page, query.status, query.label, before, query.limit)
-    return answer(RunList(runs=[runner.stands(run) for run in page.runs], next=page.next))
+    return answer(RunList(runs=[runner.current(run) for run in page.runs], next=page.next))
 
 
 @router.get(

@@ -12,7 +12,7 @@ from ..models import Run
 from ..outcomes import Outcome
 
 _Key = tuple[str, str, str | None, str]
-_TELLING_FIELDS = {"seed", "require", "subnormals", "rounding"}
+_COMPARED_REQUEST_FIELDS = {"seed", "require", "subnormals", "rounding"}
 
 
 class Side(ResponseModel):
@@ -55,9 +55,11 @@ class RunComparison(ResponseModel):
 
 
 def compare(run: Run, now: Sequence[Outcome], baseline: Run, then: Sequence[Outcome]) -> RunComparison:
+    """Gives what changed from the baseline, whose outcomes are `then`, to the run, whose outcomes are `now`."""
     # A CI runner can have a new name for each job.
     by_host = max(len(run.environment.hosts), len(baseline.environment.hosts)) > 1
-    after, before = ({_key(each, by_host): each for each in outcomes} for outcomes in (now, then))
+    before = {_key(each, by_host): each for each in then}
+    after = {_key(each, by_host): each for each in now}
     pairs = [(before.get(key), after.get(key)) for key in after | before]
     both = [(old, new) for old, new in pairs if old and new]
 
@@ -67,14 +69,19 @@ def compare(run: Run, now: Sequence[Outcome], baseline: Run, then: Sequence[Outc
     # These would make the run an `error`, unless an old failure has made it `failed`.
     unjudged = sum(_is(new, "error", "inconclusive") and (old is None or _is(old, "skipped")) for old, new in pairs)
     is_complete = run.progress.done == run.progress.total
-    reasons = [
-        *[f"New failures: {unknown_failures}."] * bool(unknown_failures),
-        *[f"Checks that no longer have a verdict: {len(lost)}."] * bool(lost),
-        *[f"New checks that have no verdict: {unjudged}."] * bool(unjudged),
-        *[f"The run's status is {run.status}."] * (run.status not in ("passed", "failed")),
-        *["The run lacks some of its results."] * (run.status == "failed" and not is_complete),
-        *["The baseline has no verdict to compare with."] * (not any(_is(old, "passed", "failed") for old in then)),
-    ]
+    reasons = []
+    if unknown_failures:
+        reasons.append(f"New failures: {unknown_failures}.")
+    if lost:
+        reasons.append(f"Checks that no longer have a verdict: {len(lost)}.")
+    if unjudged:
+        reasons.append(f"New checks that have no verdict: {unjudged}.")
+    if run.status not in ("passed", "failed"):
+        reasons.append(f"The run's status is {run.status}.")
+    if run.status == "failed" and not is_complete:
+        reasons.append("The run lacks some of its results.")
+    if not any(_is(old, "passed", "failed") for old in then):
+        reasons.append("The baseline has no verdict to compare with.")
     return RunComparison(
         run=run.id,
         baseline=baseline.id,
@@ -99,21 +106,26 @@ def _is(outcome: Outcome | None, *statuses: Status) -> bool:
 
 
 def _bits_changed(old: Outcome, new: Outcome) -> bool:
-    """A kernel that was already seen to give other bits each time has not changed."""
+    """Tells whether the same inputs now give other bits. Not so for a kernel that never repeated its own."""
     is_comparable = old.bits is not None and new.bits is not None and old.inputs == new.inputs and old.is_steady
     return is_comparable and (old.bits != new.bits or not new.is_steady)
 
 
 def _change(old: Outcome | None, new: Outcome | None) -> Change:
-    before, after = (each and Side.model_validate(each, from_attributes=True) for each in (old, new))
-    [*_, known] = filter(None, (old, new))
+    known = new or old
+    assert known, "A pair has at least one side."
+    before, after = _side(old), _side(new)
     return Change(
         check=known.check, host=known.host, backend=known.backend, device=known.device, before=before, after=after
     )
 
 
+def _side(outcome: Outcome | None) -> Side | None:
+    return Side.model_validate(outcome, from_attributes=True) if outcome else None
+
+
 def _facts(run: Run, by_host: bool) -> dict[str, str]:
-    facts = dict(_flattened("request.", run.request.model_dump(include=_TELLING_FIELDS)))
+    facts = dict(_flattened("request.", run.request.model_dump(include=_COMPARED_REQUEST_FIELDS)))
     for host in run.environment.hosts:
         fields = host.model_dump(exclude={"name": True, "plugins": True, "cuda": {"reason"}, "cudnn": {"reason"}})
         fields |= {"host": host.name, "devices": {device.pop("id"): device for device in fields["devices"]}}

@@ -13,13 +13,13 @@ from ..outcomes import Outcome
 
 Placed = tuple[str, str, str | None]
 """A host, a backend and a device."""
-_At = tuple[str, str | None]
+_Device = tuple[str, str | None]
 
-_TELLING_CHECKS = 3
+_CHECKS_TO_BLAME = 3
 
 
 def twin_groups(environment: Environment, placed: Iterable[Placed]) -> list[Twins]:
-    """The groups of two or more, with nothing compared yet."""
+    """Gives the groups of two or more, with nothing compared yet."""
     return [
         Twins(backend=backend, model=model, devices=places, compared=0, odd=[], disagreement=None)
         for (backend, model, _), places in _by_make(environment, placed).items()
@@ -28,7 +28,7 @@ def twin_groups(environment: Environment, placed: Iterable[Placed]) -> list[Twin
 
 
 def left_out(environment: Environment, placed: Iterable[Placed]) -> list[str]:
-    """Warnings about devices that look like twins of others, and are not."""
+    """Gives warnings about devices that look like twins of others, and are not."""
     groups = _by_make(environment, placed)
     makes = Counter((backend, model) for backend, model, _ in groups)
     return [
@@ -53,7 +53,7 @@ def _by_make(environment: Environment, placed: Iterable[Placed]) -> dict[tuple[s
 
 
 def _make(host: HostEnvironment, backend: str, device: AnyDevice) -> object:
-    """What else a library picks its algorithm by. The driver is left out: a faulty one should be found."""
+    """Gives what a library picks its algorithm by, beside the model. The driver is left out: it may be the fault."""
     software = host.libraries.get(backend), release_of(host.plugins, "backend", backend)
     if isinstance(device, Gpu):
         return software, device.multiprocessors, host.cudnn.version
@@ -64,12 +64,15 @@ def _make(host: HostEnvironment, backend: str, device: AnyDevice) -> object:
 
 @dataclass
 class _Evidence:
+    """The checks that speak against each device, and those on which devices differ and none is to blame."""
+
     compared: int = 0
-    differs: dict[_At, list[str]] = field(default_factory=lambda: defaultdict(list))
-    unrepeatable: dict[_At, list[str]] = field(default_factory=lambda: defaultdict(list))
+    differs: dict[_Device, list[str]] = field(default_factory=lambda: defaultdict(list))
+    unrepeatable: dict[_Device, list[str]] = field(default_factory=lambda: defaultdict(list))
     undecided: list[str] = field(default_factory=list)
 
     def weigh(self, check: str, voters: Sequence[Outcome]) -> None:
+        """Adds one check, given its outcome on each device."""
         steady = [each for each in voters if each.is_steady]
         unsteady = [each for each in voters if not each.is_steady]
         if len(voters) == 2 and len(unsteady) == 1:
@@ -80,19 +83,19 @@ class _Evidence:
         [(usual, votes), *others] = Counter(each.bits for each in steady).most_common()
         has_majority = votes > len(voters) / 2
         if len(unsteady) == 1:
-            self.unrepeatable[_at(unsteady[0])].append(check)
+            self.unrepeatable[_device_of(unsteady[0])].append(check)
         if len(unsteady) > 1 or (others and not has_majority):
             self.undecided.append(check)
         for each in steady:
             if has_majority and each.bits != usual:
-                self.differs[_at(each)].append(check)
+                self.differs[_device_of(each)].append(check)
 
     def excuse_luck(self) -> None:
-        """For a kernel that several devices fail to repeat, as one with atomic adds does now and then.
+        """Withdraws weak blame, for a kernel that several devices fail to repeat, as one with atomic adds may.
 
         Whoever fails on one check was unlucky. Only other bits, repeated on several checks, still tell.
         """
-        for blamed, least in ((self.unrepeatable, math.inf), (self.differs, _TELLING_CHECKS)):
+        for blamed, least in ((self.unrepeatable, math.inf), (self.differs, _CHECKS_TO_BLAME)):
             for at in [at for at, checks in blamed.items() if len(checks) < least]:
                 self.undecided += blamed.pop(at)
 
@@ -109,14 +112,14 @@ def compare_twins(environment: Environment, placed: Iterable[Placed], outcomes: 
 
 
 def _compared(group: Twins, environment: Environment, outcomes: Sequence[Outcome]) -> Twins:
-    members = {(place.host, place.device) for place in group.devices}
+    places = {(place.host, place.device) for place in group.devices}
     by_kernel: dict[tuple[str, bool], list[Outcome]] = defaultdict(list)
     for each in sorted(outcomes, key=lambda each: each.index):
-        if each.backend == group.backend and each.bits and _at(each) in members:
+        if each.backend == group.backend and each.bits and _device_of(each) in places:
             by_kernel[each.op, each.check.endswith(".grad")].append(each)
     evidence = _Evidence()
     for of_kernel in by_kernel.values():
-        evidence.add(_evidence_of_kernel(of_kernel, len(members)))
+        evidence.add(_evidence_of_kernel(of_kernel, len(places)))
     odd = [found for place in group.devices if (found := _odd_device(place, group, evidence, environment))]
     return group.model_copy(
         update={"compared": evidence.compared, "odd": odd, "disagreement": _disagreement(group, evidence)}
@@ -130,7 +133,7 @@ def _evidence_of_kernel(outcomes: Sequence[Outcome], devices: int) -> _Evidence:
     evidence = _Evidence()
     for (check, _), of_check in voters.items():
         evidence.weigh(check, of_check)
-    unsteady = len({_at(each) for each in outcomes if not each.is_steady})
+    unsteady = len({_device_of(each) for each in outcomes if not each.is_steady})
     if unsteady > 1:
         evidence.excuse_luck()
     if unsteady > devices / 2:
@@ -141,8 +144,11 @@ def _evidence_of_kernel(outcomes: Sequence[Outcome], devices: int) -> _Evidence:
 def _odd_device(place: Place, group: Twins, evidence: _Evidence, environment: Environment) -> OddDevice | None:
     at = place.host, place.device
     differs, unrepeatable = evidence.differs[at], evidence.unrepeatable[at]
-    faults = [f"gives other bits than the majority on {len(differs)}"] * bool(differs)
-    faults += [f"alone fails to repeat its own bits on {len(unrepeatable)}"] * bool(unrepeatable)
+    faults = []
+    if differs:
+        faults.append(f"gives other bits than the majority on {len(differs)}")
+    if unrepeatable:
+        faults.append(f"alone fails to repeat its own bits on {len(unrepeatable)}")
     if not faults:
         return None
     message = (
@@ -166,5 +172,5 @@ def _disagreement(group: Twins, evidence: _Evidence) -> Disagreement | None:
     return Disagreement(checks=evidence.undecided, message=message)
 
 
-def _at(outcome: Outcome) -> _At:
+def _device_of(outcome: Outcome) -> _Device:
     return outcome.host, outcome.device

@@ -18,73 +18,85 @@ from ..models import HostEnvironment, RunResult
 from ..outcomes import Outcome, Record
 from ..plan import Job
 from . import broker
-from .roster import Roster
+from .registry import WorkerRegistry
+from .timeouts import Timeouts, milliseconds
 
-_RESEND_SECONDS = 4
-"""Two heartbeats. A job that a worker neither holds nor answers for this long was lost on the way."""
-_IGNORED_SECONDS = 17
 _READ_SECONDS = 0.5
+_ENTRIES_IN_A_READ = 8
 
 
 class Coordinator:
-    def __init__(self, redis: Redis, celery: Celery, roster: Roster) -> None:
-        self.roster, self._redis, self._celery = roster, redis, celery
+    """Runs jobs on the fleet's workers."""
+
+    def __init__(self, redis: Redis, celery: Celery, registry: WorkerRegistry, timeouts: Timeouts) -> None:
+        self.registry = registry
+        self._redis = redis
+        self._celery = celery
+        self._timeouts = timeouts
 
     async def execute(self, job: Job, planned: HostEnvironment, deliver: Deliver) -> None:
         """Returns when every result is in, and otherwise raises `HostLost`. No fault of the broker makes it hang."""
-        while not (first := self.roster.sighting(job.host)).owner:
+        worker = self.registry.state_of(job.host)
+        while not worker.owner:
             await asyncio.sleep(_READ_SECONDS)
-        first.host.require_unchanged(planned)
-        exchange = _Exchange(self._redis, self._celery, job, deliver)
-        owner = first.owner
+            worker = self.registry.state_of(job.host)
+        worker.host.require_unchanged(planned)
+        first_owner = worker.owner
+        remote_job = _RemoteJob(self._redis, self._celery, self._timeouts, job, deliver)
         try:
-            while exchange.is_open:
-                now = self.roster.sighting(job.host)
-                if now.owner not in (owner, None):
+            while remote_job.is_open:
+                worker = self.registry.state_of(job.host)
+                if worker.owner not in (first_owner, None):
                     raise HostLost(f"The host {job.host} was lost: its worker restarted in mid-run.")
                 try:
-                    await exchange.step(is_held=job.run in now.runs)
+                    await remote_job.step(is_held=job.run in worker.runs)
                 except broker.BROKER_ERRORS:
                     await asyncio.sleep(_READ_SECONDS)
         finally:
-            await exchange.close()
+            await remote_job.close()
 
 
-class _Exchange:
-    """A job may be sent any number of times, each time with the checks that are still owed."""
+class _RemoteJob:
+    """Sends one job and reads its results. It may be sent many times, each with the checks that are still owed."""
 
-    def __init__(self, redis: Redis, celery: Celery, job: Job, deliver: Deliver) -> None:
-        self._redis, self._celery, self._job, self._deliver = redis, celery, job, deliver
-        self._wanted, self._results = broker.wanted_key(job.run, job.host), broker.results_key(job.run, job.host)
+    def __init__(self, redis: Redis, celery: Celery, timeouts: Timeouts, job: Job, deliver: Deliver) -> None:
+        self._redis = redis
+        self._celery = celery
+        self._timeouts = timeouts
+        self._job = job
+        self._deliver = deliver
+        self._wanted = broker.wanted_key(job.run, job.host)
+        self._results = broker.results_key(job.run, job.host)
         self._checks = job.checks
         self._done: set[int] = set()
         self._cursor = "0"  # From the start: what a worker finished while the server was down is still there.
         self._active_at = time.monotonic()
-        self._renewed_at = self._sent_at = -math.inf
+        self._renewed_at = -math.inf
+        self._sent_at: float | None = None
 
     @property
     def is_open(self) -> bool:
         return len(self._done) < len(self._checks)
 
     async def step(self, is_held: bool) -> None:
+        """Sends the job if that is due, and takes in results. `is_held` says that the worker's heartbeat lists it."""
         now = time.monotonic()
-        self._active_at = now if is_held else self._active_at
-        if now - self._active_at > _IGNORED_SECONDS:
+        if is_held:
+            self._active_at = now
+        if now - self._active_at > self._timeouts.job_ignored:
             raise HostLost(f"The host {self._job.host} is lost: it has not taken its job from the broker.")
-        is_due = self._sent_at < 0 or now - max(self._active_at, self._sent_at) > _RESEND_SECONDS
-        if is_due or now - self._renewed_at > broker.BEAT_SECONDS:
-            await self._redis.set(self._wanted, 1, ex=broker.WANTED_LIFE_SECONDS)
+        is_due = self._sent_at is None or now - max(self._active_at, self._sent_at) > self._timeouts.resend
+        if is_due or now - self._renewed_at > self._timeouts.heartbeat:
+            await self._redis.set(self._wanted, 1, px=milliseconds(self._timeouts.wanted_life))
             await self._redis.xtrim(self._results, minid=self._cursor)
             self._renewed_at = now
         if is_due:
             await asyncio.to_thread(self._send, self._job.without(self._done))
             self._sent_at = now
-        streams: Any = await self._redis.xread({self._results: self._cursor}, 8, int(_READ_SECONDS * 1000))
-        for self._cursor, entry in streams[0][1] if streams else ():
-            self._take(entry)
+        await self._read_results()
 
     async def close(self) -> None:
-        """The worker stops within a second. If this does not get through, the keys expire."""
+        """Withdraws the job, and the worker stops within a second. If this does not get through, the keys expire."""
         with suppress(*broker.BROKER_ERRORS):
             await self._redis.delete(self._wanted, self._results)
 
@@ -92,8 +104,18 @@ class _Exchange:
         arguments = [broker.release(), job.model_dump(mode="json")]
         self._celery.send_task(broker.TASK, arguments, queue=broker.queue_name(job.host), argsrepr=job.run)
 
-    def _take(self, entry: dict[str, str]) -> None:
-        host, records = self._job.host, []
+    async def _read_results(self) -> None:
+        position: Any = {self._results: self._cursor}
+        streams: Any = await self._redis.xread(position, _ENTRIES_IN_A_READ, milliseconds(_READ_SECONDS))
+        for _, entries in streams or ():
+            for entry_id, entry in entries:
+                self._cursor = entry_id
+                self._receive(entry)
+
+    def _receive(self, entry: dict[str, str]) -> None:
+        """Delivers the results in one entry of the stream, and raises `HostLost` if it tells of a failure."""
+        host = self._job.host
+        records = []
         # Only "\n" parts them: a message may hold other line ends, which JSON does not escape.
         for line in filter(None, entry.get("results", "").split("\n")):
             try:
@@ -110,14 +132,15 @@ class _Exchange:
 
 
 @asynccontextmanager
-async def coordinating(url: SecretStr, history: History) -> AsyncIterator[Coordinator]:
-    """It starts whether or not the broker answers."""
-    with broker.celery_app(url, retries=False) as celery:
-        redis = broker.connect(url)
-        roster = Roster(redis, history, await asyncio.to_thread(history.hosts))
-        polling = asyncio.create_task(roster.keep_polling())
+async def coordinating(url: SecretStr, history: History, timeouts: Timeouts) -> AsyncIterator[Coordinator]:
+    """Gives a coordinator that watches the workers' heartbeats. It starts whether or not the broker answers."""
+    with broker.celery_app(url, timeouts, retries=False) as celery:
+        redis = broker.connect(url, timeouts)
+        known_hosts = await asyncio.to_thread(history.hosts)
+        registry = WorkerRegistry(redis, history, known_hosts, timeouts)
+        polling = asyncio.create_task(registry.keep_polling())
         try:
-            yield Coordinator(redis, celery, roster)
+            yield Coordinator(redis, celery, registry, timeouts)
         finally:
             polling.cancel()
             await asyncio.wait([polling])

@@ -31,7 +31,7 @@ _TWINS = TypeAdapter(list[Twins])
 
 
 class History:
-    """Results are read as the JSON that was stored, so a large run is answered without being parsed."""
+    """Stores and reads runs. Results come back as the stored JSON, so a large run is answered without parsing."""
 
     def __init__(self, folder: Path, owner: bool = False) -> None:
         self._database = Database(folder, owner)
@@ -47,7 +47,7 @@ class History:
             _write(db, run, records, None, has_new_details=True)
 
     def save(self, run: Run, records: Sequence[Record] = (), plan: Plan | None = None) -> None:
-        """A result that is already there stays as it is. The plan is kept until the run has finished."""
+        """Updates a run and adds results, but replaces none. The plan is kept until the run has finished."""
         with self._database.writing() as db:
             _write(db, run, records, plan, has_new_details=plan is not None or run.is_finished)
 
@@ -57,7 +57,7 @@ class History:
             return db.execute(f"DELETE FROM runs WHERE number = ({oldest})", (moment.timestamp(),)).rowcount > 0
 
     def run(self, run_id: str, which: Which = "none") -> tuple[Run, list[str]]:
-        """The run, and apart from it its results."""
+        """Gives the run, and apart from it the JSON of its results."""
         with self._database.reading() as db:
             number = _number(db, run_id)
             query = f"SELECT result FROM results WHERE run = ? AND {_WHICH[which]} ORDER BY position"
@@ -77,7 +77,7 @@ class History:
     def results(
         self, run_id: str, which: Which, equal: Mapping[str, str | int], after: int, limit: int
     ) -> list[tuple[int, str]]:
-        """With their indexes. The keys of `equal` are fields of an Outcome."""
+        """Gives the index and JSON of results past index `after`, whose Outcomes have the fields in `equal`."""
         conditions = " AND ".join([_WHICH[which], *(f"{_COLUMNS[field]} = ?" for field in equal)])
         query = f"SELECT position, result FROM results WHERE run = ? AND position > ? AND {conditions}"
         with self._database.reading() as db:
@@ -91,7 +91,7 @@ class History:
             return [(_run(db, number), Plan.model_validate_json(plan) if plan else None) for number, plan in rows]
 
     def page(self, status: RunStatus | None, label: str | None, before: int | None, limit: int) -> RunList:
-        """Newest first. `label` is a name, or `name=value`."""
+        """Gives a page of runs, newest first. `label` is a name, or `name=value`."""
         name, has_value, value = (label or "").partition("=")
         # Each form walks one index backwards, and stops when the page is full.
         source, order = ("labels CROSS JOIN runs ON number = run", "run") if label else ("runs", "number")
@@ -142,8 +142,10 @@ def _write(
     db: sqlite3.Connection, run: Run, records: Sequence[Record], plan: Plan | None, has_new_details: bool
 ) -> None:
     number = _number(db, run.id)
-    summary = run.status, run.finished_at and run.finished_at.timestamp(), run.model_dump_json(include=_SUMMARY_FIELDS)
-    db.execute("UPDATE runs SET status = ?, finished_at = ?, summary = ? WHERE number = ?", (*summary, number))
+    finished_at = run.finished_at.timestamp() if run.finished_at else None
+    summary = run.model_dump_json(include=_SUMMARY_FIELDS)
+    update = "UPDATE runs SET status = ?, finished_at = ?, summary = ? WHERE number = ?"
+    db.execute(update, (run.status, finished_at, summary, number))
     if has_new_details:
         kept_plan = plan.model_dump_json() if plan and not run.is_finished else None
         details = run.environment.model_dump_json(), _TWINS.dump_json(run.twins).decode(), kept_plan

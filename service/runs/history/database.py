@@ -18,14 +18,14 @@ _BUSY_SECONDS = 20
 
 
 class HistoryRefused(Bf16CheckError):
-    """It is another server's, a later release's, or damaged. Nothing has been changed."""
+    """The history is another server's, a later release's, or damaged. Nothing has been changed."""
 
     status = 503
 
 
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
-    """Only one server may carry out a history's unfinished runs. The system drops the lock of a killed one."""
+    """Locks the folder, so that only one server resumes its runs. The system drops the lock of a killed one."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         try:
@@ -40,7 +40,7 @@ def claimed(folder: Path) -> Iterator[None]:
 
 
 class Database:
-    """Any thread may use it. Readers never wait for the writer. A server opens it as the `owner`."""
+    """The SQLite file in a folder, for any thread. Readers never wait for the writer. A server is its `owner`."""
 
     def __init__(self, folder: Path, owner: bool) -> None:
         self._path = folder / FILE_NAME
@@ -59,14 +59,14 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        """All its queries see the same moment."""
+        """Gives a connection whose queries all see the same moment."""
         with self._explained(), closing(self._connect()) as connection:
             connection.execute("BEGIN")
             yield connection
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
-        """All of it is on disk when the block ends, or none of it."""
+        """Gives a connection in a transaction: when the block ends, all of it is on disk, or none of it."""
         with self._write_lock, self._explained(), self._writer:
             self._writer.execute("BEGIN IMMEDIATE")
             yield self._writer

@@ -1,1 +1,1 @@
-"""A job, which is one host's share of a run: where it is sent, and how this machine carries it out."""
+"""A job, which is one host's part of a run: where it is sent, and how this machine carries it out."""

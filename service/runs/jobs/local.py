@@ -1,4 +1,4 @@
-"""This machine as a host: what it offers to a run, and its share of one on the worker pool."""
+"""This machine as a host: what it offers to a run, and how it carries out a job on the worker pool."""
 
 import asyncio
 import platform
@@ -14,10 +14,11 @@ from ...engine.check import place
 from ...settings import Settings
 from ...version import __version__
 from ...workers.dispatch import limits_of
-from ...workers.futures import settled
+from ...workers.futures import result_of
 from ...workers.machine import Machine, backend_state
-from ...workers.pool import WorkerLost, WorkerPool
-from ..admission import refusal
+from ...workers.pool import WorkerPool
+from ...workers.worker import WorkerLost
+from ..admission import exceeded_limit
 from ..hosts import Host
 from ..outcomes import Record
 from ..plan import Assignment, Job
@@ -25,20 +26,22 @@ from .tasks import CheckTask, TaskContext
 
 Deliver = Callable[[Sequence[Record]], None]
 
-_MOST_IN_A_TRIP = 40
+_LARGEST_BATCH = 40
 
 
 class LocalHost:
     def __init__(self, settings: Settings, machine: Machine, pool: WorkerPool) -> None:
-        self.machine, self.pool = machine, pool
-        self._threads, self._limits = settings.threads, limits_of(settings)
+        self.machine = machine
+        self.pool = pool
+        self._threads = settings.threads
+        self._limits = limits_of(settings)
 
     async def describe(self, role: Literal["server", "worker"], backends: Iterable[str] = BACKENDS) -> Host:
-        """Probing a framework takes seconds, so a run asks about its own backends alone."""
+        """Gives this machine's devices and the state of the given backends. Probing a framework takes seconds."""
         snapshot = self.machine.snapshot()
         probes = {name: self.machine.availability(name) for name in backends if name in BACKENDS}
-        states = [backend_state(name, await settled(probe)) for name, probe in probes.items()]
-        inventory = (await settled(snapshot)).inventory
+        states = [backend_state(name, await result_of(probe)) for name, probe in probes.items()]
+        inventory = (await result_of(snapshot)).inventory
         return Host(
             name=self.machine.name,
             online=True,
@@ -57,49 +60,53 @@ class LocalHost:
         """Delivers one result for each check, whatever becomes of it. The devices work side by side."""
         queues: dict[str, deque[CheckTask]] = {}
         for assignment in job.assignments:
-            runnable, turned_down = await asyncio.to_thread(self._sort, job, assignment)
-            deliver(turned_down)
+            runnable, not_run = await asyncio.to_thread(self._split_runnable, job, assignment)
+            deliver(not_run)
             if runnable:
                 queues.setdefault(str(assignment.target.device), deque()).extend(runnable)
         async with asyncio.TaskGroup() as feeders:
             for device, queue in queues.items():
-                for _ in range(self.pool.width(device)):
+                for _ in range(self.pool.worker_count(device)):
                     feeders.create_task(self._feed(device, queue, deliver))
 
-    def _sort(self, job: Job, assignment: Assignment) -> tuple[list[CheckTask], list[Record]]:
-        """The tasks that need a worker, and the results of those that cannot run here."""
-        target, runnable, turned_down = assignment.target, [], []
+    def _split_runnable(self, job: Job, assignment: Assignment) -> tuple[list[CheckTask], list[Record]]:
+        """Gives the tasks that need a worker, and the results of those that cannot run here."""
+        target = assignment.target
         context = TaskContext(job.request, target, job.in_fleet)
         tasks = [CheckTask(context, index, name) for index, name in assignment.checks.items()]
         if target.unavailable and target.backend not in BACKENDS:  # A plugin that only other hosts have.
             return [], [task.not_run("skipped", target.unavailable) for task in tasks]
         backend = find_backend(target.backend)
         availability = self.machine.availability(backend.name).result()
+        runnable, not_run = [], []
         for task in tasks:
             try:
                 place(find_check(task.check).op.name, backend, availability, target.device)
             except Unsupported as reason:
-                turned_down.append(task.not_run("skipped", str(reason)))
+                not_run.append(task.not_run("skipped", str(reason)))
                 continue
-            if cause := refusal(self._limits, task.check, target.repeat):
-                turned_down.append(task.not_run("error", cause))
+            if cause := exceeded_limit(self._limits, task.check, target.repeat):
+                not_run.append(task.not_run("error", cause))
             else:
                 runnable.append(task)
-        return runnable, turned_down
+        return runnable, not_run
 
     async def _feed(self, device: str, queue: deque[CheckTask], deliver: Deliver) -> None:
+        """Keeps one of the device's workers busy with batches from the queue, until that is empty."""
         while queue:
-            # Trips get shorter towards the end, so that the workers finish together.
-            size = min(len(queue) // (self.pool.width(device) + 1) + 1, _MOST_IN_A_TRIP)
+            # Batches get smaller towards the end, so that the workers finish together.
+            size = min(len(queue) // (self.pool.worker_count(device) + 1) + 1, _LARGEST_BATCH)
             tasks = [queue.popleft() for _ in range(size)]
-            ended = await self.pool.call_each(CheckTask.run, tasks, device)
-            queue.extendleft(tasks[position] for position in reversed(range(size)) if position not in ended)
-            deliver(
-                [
-                    tasks[position].not_run("error", str(end)) if isinstance(end, WorkerLost) else end
-                    for position, end in ended.items()
-                ]
-            )
+            answers = await self.pool.call_batch(CheckTask.run, tasks, device)
+            unanswered = [task for position, task in enumerate(tasks) if position not in answers]
+            queue.extendleft(reversed(unanswered))
+            deliver([_as_record(tasks[position], answer) for position, answer in answers.items()])
+
+
+def _as_record(task: CheckTask, answer: Record | WorkerLost) -> Record:
+    if isinstance(answer, WorkerLost):
+        return task.not_run("error", str(answer))
+    return answer
 
 
 @asynccontextmanager

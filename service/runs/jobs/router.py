@@ -16,39 +16,44 @@ if TYPE_CHECKING:
 
 
 class JobRouter:
-    """A worker that has the server's own name is the same machine, and takes its place."""
+    """Lists the hosts, and sends each job to its host.
+
+    A worker that has the server's own name is the same machine, and takes its place.
+    """
 
     def __init__(self, local: LocalHost, fleet: "Coordinator | None" = None) -> None:
-        self._local, self.fleet = local, fleet
+        self._local = local
+        self.fleet = fleet
 
     async def hosts(self, backends: Iterable[str] = BACKENDS) -> HostList:
-        found = await self.fleet.roster.survey() if self.fleet else HostList(hosts=[])
+        found = await self.fleet.registry.refresh() if self.fleet else HostList(hosts=[])
         if not self._is_worker(self._local.machine.name):
             found.hosts.insert(0, await self._local.describe("server", backends))
         return found
 
     def workers(self) -> list[Host]:
         """The fleet's workers, as they were seen a moment ago."""
-        return self.fleet.roster.listing().hosts if self.fleet else []
+        return self.fleet.registry.listing().hosts if self.fleet else []
 
     async def forget(self, name: str) -> None:
         if self.fleet and self._is_worker(name):
-            return await self.fleet.roster.forget(name)
+            return await self.fleet.registry.forget(name)
         if name == self._local.machine.name:
             raise InvalidInput(f"{name} is the server itself. Only a worker that is offline can be forgotten.")
-        raise NotFound(unknown("worker", name, self.fleet.roster.names if self.fleet else ()))
+        raise NotFound(unknown("worker", name, self.fleet.registry.names if self.fleet else ()))
 
     async def execute(self, job: Job, planned: HostEnvironment, deliver: Deliver) -> None:
-        """Raises `HostLost`, also when the host is no longer as the run has recorded it."""
+        """Runs the job, and passes its results to `deliver`. Raises `HostLost` if the host is gone or has changed."""
         if self.fleet and self._is_worker(job.host):
-            withheld = withheld_from(self.fleet.roster.sighting(job.host).host, job)
+            withheld = withheld_from(self.fleet.registry.state_of(job.host).host, job)
             deliver(withheld)
             await self.fleet.execute(job.without({each.outcome.index for each in withheld}), planned, deliver)
         elif job.host == self._local.machine.name:
-            (await self._local.describe("server", job.request.backends)).require_unchanged(planned)
+            host = await self._local.describe("server", job.request.backends)
+            host.require_unchanged(planned)
             await self._local.execute(job, deliver)
         else:
             raise HostLost(f"The host {job.host} is no longer known to this server.")
 
     def _is_worker(self, name: str) -> bool:
-        return self.fleet is not None and name in self.fleet.roster.names
+        return self.fleet is not None and name in self.fleet.registry.names

@@ -32,7 +32,7 @@ class TaskContext:
 
     @cached_property
     def options(self) -> str:
-        """Of the command that reproduces a result. It names no server, as the history outlives an address."""
+        """The options of the command that reproduces a result. They name no server, as addresses change."""
         request, target = self.request, self.target
         values = {
             "backend": target.backend,
@@ -52,7 +52,8 @@ class CheckTask(NamedTuple):
     check: str
 
     def run(self) -> Record:
-        request, target, started = self.context.request, self.context.target, time.perf_counter()
+        request, target = self.context.request, self.context.target
+        started = time.perf_counter()
         try:
             backend = find_backend(target.backend)
             _require_device(backend, target)
@@ -62,7 +63,8 @@ class CheckTask(NamedTuple):
         return self._record(result, time.perf_counter() - started)
 
     def not_run(self, status: Status, reason: str) -> Record:
-        check, request, target = find_check(self.check), self.context.request, self.context.target
+        request, target = self.context.request, self.context.target
+        check = find_check(self.check)
         labels = {"check": self.check, "backend": target.backend, "device": target.device, "seed": request.seed}
         return self._record(Result.of(check.op.name, check.dtype, request, status, reason, **labels), 0)
 
@@ -80,7 +82,10 @@ class CheckTask(NamedTuple):
 
 
 def _require_device(backend: Backend, target: Target) -> None:
-    """The plan rests on probes from the host's start, and a new worker process can find less. That is no skip."""
+    """Raises if this process does not find the target's device.
+
+    The plan rests on probes from the host's start, and a new worker process can find less. That is no skip.
+    """
     found = probed(backend)
     if target.device not in found.devices:
         cause = found.reason or f"The {backend.name} backend no longer finds it."

@@ -42,19 +42,21 @@ class Broker:
 
 
 class Fleet:
-    def __init__(self, stack, command=MACHINE):
+    def __init__(self, stack, command=MACHINE, **settings):
+        """The settings hold for the server and for each worker."""
         self._stack, self.command, self.processes = stack, command, []
         self.broker = stack.enter_context(closing(Broker()))
+        self._settings = {"workers": 1, "broker": self.broker.url} | settings
         self._place = {"port": free_port(), "data_dir": stack.enter_context(tempfile.TemporaryDirectory())}
 
     def start_server(self, **settings):
         """Always at the same address, and with the same history."""
-        settings = {"name": "hub", "workers": 1, "broker": self.broker.url} | self._place | settings
+        settings = {"name": "hub"} | self._settings | self._place | settings
         self.server = self._keep(running_server([*self.command, "serve"], **settings))
         self.http = self._stack.enter_context(client_of(self.server))
 
     def launch(self, name, environment=(), **settings):
-        settings = {"workers": 1, "broker": self.broker.url} | settings
+        settings = self._settings | settings
         return self._keep(
             running_process(["nohup", "env", *environment, *self.command, "worker", "--name", name], **settings)
         )
@@ -75,8 +77,8 @@ class Fleet:
 
 
 @contextmanager
-def running_fleet(command=MACHINE, **server_settings):
+def running_fleet(command=MACHINE, heartbeat_seconds=2, **server_settings):
     with ExitStack() as stack:
-        fleet = Fleet(stack, command)
+        fleet = Fleet(stack, command, heartbeat_seconds=heartbeat_seconds)
         fleet.start_server(**server_settings)
         yield fleet

@@ -2,16 +2,22 @@
 
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
+from bf16check.runs.fleet.timeouts import Timeouts
 from tests.runs.requests import HELD, assert_whole, finish, hold, holding_worker, look, release, start, under_way
 from tests.servers import children, is_gone, wait_for
 
 pytestmark = pytest.mark.extras
 
 ONE = {"select": ["relu.basic"]}
-PROMISED_SECONDS = 30
+QUICK = Timeouts(heartbeat=0.5)
+# With the default heartbeat, which test_settings.py holds, the same sum is the 30 s within which a run ends.
+PROMISED_SECONDS = QUICK.silence + QUICK.grace + 6
+
+with_quick_heartbeat = pytest.mark.parametrize("fleet", [QUICK.heartbeat], indirect=True, ids=["quick"])
 
 
 def ended(fleet, run_id):
@@ -30,11 +36,13 @@ def held_on(fleet, worker, **request):
     return run_id
 
 
+@with_quick_heartbeat
 def test_a_host_that_dies_in_mid_run_is_named_and_stays_missed_until_it_is_forgotten(fleet):
     doomed, slow = fleet.join("doomed", "slow")
     hold(slow)  # The run has to end in time though this host would take for ever.
     run_id = held_on(fleet, doomed)
     wait_for(lambda: of_host(look(fleet.http, run_id), "slow"))
+    wait_for(lambda: len(of_host(run := look(fleet.http, run_id), "hub")) == run["progress"]["total"] / 3)
     family = children(doomed.process.pid)
     doomed.process.kill()
     run = ended(fleet, run_id)
@@ -48,6 +56,7 @@ def test_a_host_that_dies_in_mid_run_is_named_and_stays_missed_until_it_is_forgo
     fleet.broker.close()
     fleet.broker.start()
     fleet.start_server()
+    finish(fleet.http, **ONE, hosts=["hub", "slow"])  # Their kernel processes may take longer to start than the grace.
     run = ended(fleet, start(fleet.http, **ONE))
     assert (run["status"], "The host doomed is offline." in run["reason"]) == ("error", True)
     assert [each["host"] for each in run["results"]] == ["hub", "slow"]
@@ -56,6 +65,7 @@ def test_a_host_that_dies_in_mid_run_is_named_and_stays_missed_until_it_is_forgo
     assert finish(fleet.http, **ONE)["status"] == "passed"
 
 
+@with_quick_heartbeat
 def test_a_worker_stops_on_sigterm_in_mid_run_and_a_killed_one_gets_its_name_back(fleet):
     [worker] = fleet.join("a")
     run_id = held_on(fleet, worker, hosts=["a"])
@@ -63,7 +73,7 @@ def test_a_worker_stops_on_sigterm_in_mid_run_and_a_killed_one_gets_its_name_bac
     time.sleep(1)
     assert look(fleet.http, run_id)["status"] == "running"
     worker.process.terminate()
-    assert worker.process.wait(PROMISED_SECONDS) == 0
+    assert worker.process.wait(30) == 0
     assert ended(fleet, run_id)["reason"] == "The host a was lost: its worker was stopped."
     assert not fleet.hosts()["a"]["online"]
 
@@ -95,6 +105,7 @@ def test_a_run_survives_a_restart_of_redis(fleet):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "frozen"])
+@with_quick_heartbeat
 def test_with_redis_down_a_run_ends_and_local_work_goes_on(fleet, how):
     [worker] = fleet.join("a")
     run_id = held_on(fleet, worker, hosts=["a"])
@@ -104,7 +115,7 @@ def test_with_redis_down_a_run_ends_and_local_work_goes_on(fleet, how):
     release(worker)
 
     fleet.server.process.terminate()
-    fleet.server.process.wait(PROMISED_SECONDS)
+    fleet.server.process.wait(30)
     fleet.start_server()
     assert fleet.http.post("/v1/checks/relu.basic/run").json()["status"] == "passed"
     assert fleet.http.get("/v1/convert?values=1").json()["hex"] == ["0x3f80"]
@@ -118,11 +129,14 @@ def test_with_redis_down_a_run_ends_and_local_work_goes_on(fleet, how):
     assert finish(fleet.http, **ONE)["status"] == "passed"
 
 
+@with_quick_heartbeat
 def test_a_worker_takes_jobs_as_soon_as_redis_is_back_from_a_long_absence(fleet):
-    fleet.join("a")
+    # Left to itself, Celery would try again after 90 s, and then not until 110 s.
+    [worker] = fleet.join("a", environment=["SKIPPED_PAUSES=93"])
     assert finish(fleet.http, **ONE)["status"] == "passed"
     fleet.broker.close()
-    time.sleep(93)  # Left to itself, Celery would try again after 90 s, and then not until 110 s.
+    wait_for(Path(worker.data_dir, "skipped").exists)
+    wait_for(lambda: not fleet.hosts()["a"]["online"])
     fleet.broker.start()
     wait_for(lambda: fleet.hosts()["a"]["online"])
     with fleet.broker.client() as redis:
@@ -153,6 +167,7 @@ def test_a_worker_of_another_version_is_refused_by_name(fleet):
     wait_for(lambda: words in worker.log.read_text())
 
 
+@with_quick_heartbeat
 def test_a_name_in_use_and_a_wrong_password_are_refused(fleet):
     [first] = fleet.join("a")
     second, stranger = fleet.launch("a"), fleet.launch("b", broker=fleet.broker.url.replace("sesame", "sesame-not"))
@@ -167,7 +182,7 @@ def test_a_name_in_use_and_a_wrong_password_are_refused(fleet):
     # As when another worker took the name while this one was cut off.
     with fleet.broker.client() as redis:
         redis.hset("bf16check:host:a", "owner", "another")
-    assert first.process.wait(PROMISED_SECONDS) == 2
+    assert first.process.wait(30) == 2
     assert "The name a is in use" in first.log.read_text()
 
 

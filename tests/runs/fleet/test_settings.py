@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from bf16check.errors import InvalidInput
+from bf16check.runs.fleet.timeouts import Timeouts
 from bf16check.settings import load_settings
 from tests.servers import clean_environment
 
@@ -40,6 +41,17 @@ def test_a_bad_broker_url_is_refused_without_being_shown(url):
 def test_a_good_one_is_kept_secret_and_means_the_same_to_celery(url, used):
     settings = load_settings(broker=url)
     assert (settings.broker.get_secret_value(), "sesame" in repr(settings)) == (used, False)
+
+
+def test_by_default_the_timeouts_are_those_that_the_docs_promise():
+    timeouts = Timeouts(load_settings().heartbeat_seconds)
+    assert (timeouts.heartbeat_life, timeouts.silence, timeouts.grace) == (8, 12, 12)
+
+
+@pytest.mark.parametrize("seconds", ["0", "nan", "inf", "soon"])
+def test_a_bad_heartbeat_is_refused(seconds):
+    with pytest.raises(InvalidInput, match="BF16CHECK_HEARTBEAT_SECONDS"):
+        load_settings(heartbeat_seconds=seconds)
 
 
 def test_without_a_broker_nothing_imports_celery_or_redis():

@@ -1,4 +1,4 @@
-"""Makes `import ml_dtypes` quick in the Python processes of a test run.
+"""Makes the Python processes of a test run start quickly, above all their `import ml_dtypes`.
 
 ml_dtypes 0.7 registers some 40,000 promoters with NumPy's ufuncs, and NumPy compares each with the earlier ones to
 refuse a duplicate. That takes about two seconds, in each of several hundred processes. Here they are appended without
@@ -8,6 +8,8 @@ It relies on the layout of a NumPy struct, so it is no part of the product, and 
 tests of installs run without it.
 """
 
+import atexit
+import gc
 import sys
 from importlib.machinery import ExtensionFileLoader, PathFinder
 
@@ -62,3 +64,6 @@ class _Finder:
 
 def install():
     sys.meta_path.insert(0, _Finder)
+    # A short-lived process spends a quarter of its time in the cycle collector, among objects that imports made.
+    gc.set_threshold(50_000, 20, 20)
+    atexit.register(gc.freeze)

@@ -8,11 +8,12 @@ from contextlib import suppress
 
 from redis.asyncio import Redis
 
-from ..faults import in_words
+from ..faults import describe_error
 from ..jobs.local import LocalHost
 from ..outcomes import Record
 from ..plan import Job
 from . import broker
+from .timeouts import Timeouts
 
 _log = logging.getLogger(__name__)
 
@@ -21,15 +22,19 @@ _RESULTS_IN_AN_ENTRY = 100
 _RESULTS_LIFE_SECONDS = 600
 
 
-class Member:
-    def __init__(self, redis: Redis, local: LocalHost) -> None:
+class JobExecutor:
+    """Carries out the jobs that reach this worker."""
+
+    def __init__(self, redis: Redis, local: LocalHost, timeouts: Timeouts) -> None:
         self.runs: dict[str, asyncio.Task[None] | None] = {}
         """The runs that it has a job of, with the work on each."""
-        self._redis, self._local = redis, local
+        self._redis = redis
+        self._local = local
+        self._timeouts = timeouts
         self._is_stopping = False
 
     async def take(self, job: Job) -> None:
-        """A job is dropped when its run has one here already. The server sends again whatever it then lacks."""
+        """Carries out the job, unless its run has one here already. The server sends again what it then lacks."""
         if job.run in self.runs or self._is_stopping:
             return
         self.runs[job.run] = None
@@ -38,7 +43,7 @@ class Member:
                 _log.info("Run %s: %d checks", job.run, len(job.checks))
                 await self._work_and_send(job)
         except broker.BROKER_ERRORS as error:
-            _log.warning("Run %s is dropped. %s", job.run, broker.trouble(error))
+            _log.warning("Run %s is dropped. %s", job.run, broker.describe_failure(error))
         finally:
             del self.runs[job.run]
 
@@ -48,27 +53,33 @@ class Member:
             work.cancel()
 
     async def _work_and_send(self, job: Job) -> None:
-        outbox = _Outbox(self._redis, job)
-        work = self.runs[job.run] = asyncio.create_task(self._local.execute(job, outbox.add))
+        outbox = _Outbox(self._redis, job, self._timeouts)
+        work = asyncio.create_task(self._local.execute(job, outbox.add))
+        self.runs[job.run] = work
         try:
-            while (await asyncio.wait([work], timeout=_SEND_SECONDS))[1]:
-                if not await outbox.send():
+            while not work.done():
+                await asyncio.wait([work], timeout=_SEND_SECONDS)
+                if not work.done() and not await outbox.send():
                     _log.info("Run %s is no longer wanted", job.run)
                     return
         finally:
             work.cancel()
-        error = None if work.cancelled() else work.exception()
-        outbox.failure = "its worker was stopped." if work.cancelled() else in_words(error) if error else None
+        if work.cancelled():
+            outbox.failure = "its worker was stopped."
+        elif error := work.exception():
+            outbox.failure = describe_error(error)
         while await outbox.send() and not outbox.is_empty and not self._is_stopping:
             await asyncio.sleep(_SEND_SECONDS)
 
 
 class _Outbox:
-    """Results wait here while the broker is away."""
+    """Sends a job's results to the server, and keeps them while the broker is away."""
 
-    def __init__(self, redis: Redis, job: Job) -> None:
+    def __init__(self, redis: Redis, job: Job, timeouts: Timeouts) -> None:
         self.failure: str | None = None
-        self._redis, self._job = redis, job
+        self._redis = redis
+        self._job = job
+        self._timeouts = timeouts
         self._lines: list[str] = []
         self._answered_at = time.monotonic()
 
@@ -80,8 +91,9 @@ class _Outbox:
         self._lines += [record.json for record in records]
 
     async def send(self) -> bool:
-        """False once the server has stopped waiting, or must have."""
-        key, count = broker.results_key(self._job.run, self._job.host), len(self._lines)
+        """Tries to send all that waits. Gives False once the server has stopped waiting, or must have."""
+        key = broker.results_key(self._job.run, self._job.host)
+        count = len(self._lines)
         sending = self._redis.pipeline()
         sending.exists(broker.wanted_key(self._job.run, self._job.host))
         for first in range(0, count, _RESULTS_IN_AN_ENTRY):
@@ -92,6 +104,7 @@ class _Outbox:
         with suppress(*broker.BROKER_ERRORS):
             is_wanted, *_ = await sending.execute()
             del self._lines[:count]
-            self.failure, self._answered_at = None, time.monotonic()
+            self.failure = None
+            self._answered_at = time.monotonic()
             return bool(is_wanted)
-        return time.monotonic() - self._answered_at < broker.WANTED_LIFE_SECONDS
+        return time.monotonic() - self._answered_at < self._timeouts.wanted_life
