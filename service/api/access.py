@@ -65,7 +65,7 @@ class AccessControl:
         return problem(401, f"{cause} Send the header 'Authorization: Bearer <token>'.", {"WWW-Authenticate": "Bearer"})
 
     def _check_origin(self, headers: Headers) -> Response | None:
-        # CORS only hides the answer: a page can still send a form-typed POST, which this service would act on.
+        # CORS only hides the response: a page can still send a form-typed POST, which this service would act on.
         origin, allowed = headers.get("origin"), self._settings.cors_origins
         if origin is None or origin in allowed or "*" in allowed or origin.partition("://")[2] == headers.get("host"):
             return None

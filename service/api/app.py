@@ -17,6 +17,7 @@ from .dashboard import install_dashboard
 from .observation import Observation
 from .problems import install_problem_handlers
 from .routes import checks, convert, devices, health, hosts, metrics, ops, runs
+from .slashes import IgnoreStraySlashes
 
 _ROUTERS = [each.router for each in (health, devices, convert, checks, ops, runs, hosts, metrics)]
 
@@ -40,6 +41,7 @@ def create_app(settings: Settings) -> FastAPI:
         lifespan=_lifespan,
         docs_url=None,
         redoc_url=None,
+        redirect_slashes=False,
     )
     app.state.settings, app.state.lifecycle = settings, RunLifecycle(settings)
     for router in _ROUTERS:
@@ -57,4 +59,6 @@ def create_app(settings: Settings) -> FastAPI:
             expose_headers=["*"],
         )
     app.add_middleware(Observation)
+    # Added last, so access control and the router see the same path.
+    app.add_middleware(IgnoreStraySlashes)
     return app

@@ -1,4 +1,4 @@
-"""What the four judging routes share: their parameters, their bodies, and how they answer."""
+"""What the four judging routes share: their parameters, their bodies, and their responses."""
 
 import shlex
 from http import HTTPStatus
@@ -14,7 +14,7 @@ from ..engine.verdict.policy import Policy
 from ..engine.verdict.result import Result
 from ..workers.dispatch import Dispatcher
 from ..workers.metrics import RESULTS
-from .routing import answer, query_values, settings_of
+from .routing import json_response, query_values, settings_of
 
 GATED: dict[int | str, dict[str, Any]] = {
     409: {"model": Result, "description": "With `gate=true`: any status but `passed`."}
@@ -25,7 +25,7 @@ BINARY_BUNDLES = {
 
 
 class JudgingQuery(Policy):
-    gate: bool = Field(False, description="Answer 409 unless the check passed, for `curl --fail-with-body`.")
+    gate: bool = Field(False, description="Respond with 409 unless the check passed, for `curl --fail-with-body`.")
 
 
 class RunQuery(JudgingQuery, RunOptions):
@@ -37,11 +37,11 @@ def dispatcher_of(request: Request) -> Dispatcher:
     return dispatcher
 
 
-def answer_result(request: Request, query: JudgingQuery, result: Result, body_file: str | None = None) -> Response:
-    """`body_file` stands for the request's body in the line that reproduces it."""
+def result_response(request: Request, query: JudgingQuery, result: Result, body_file: str | None = None) -> Response:
+    """Gives the response for a Result, with a curl line that reproduces it. There `body_file` stands for the body."""
     RESULTS.labels(result.backend, result.status).inc()
     result.reproduce = _curl_line(request, query, result, body_file)
-    return answer(result, HTTPStatus.CONFLICT if query.gate and result.status != "passed" else HTTPStatus.OK)
+    return json_response(result, HTTPStatus.CONFLICT if query.gate and result.status != "passed" else HTTPStatus.OK)
 
 
 def _curl_line(request: Request, query: JudgingQuery, result: Result, body_file: str | None) -> str:
@@ -52,4 +52,5 @@ def _curl_line(request: Request, query: JudgingQuery, result: Result, body_file:
         parameters |= {"device": result.device} if result.device else {}
     url = f"{str(request.base_url).rstrip('/')}{quote(request.scope['path'])}?{urlencode(parameters, safe=':,')}"
     token = ' -H "Authorization: Bearer $BF16CHECK_TOKEN"' if settings_of(request).token else ""
-    return f"curl {f'--data-binary @{body_file}' if body_file else '-X POST'}{token} {shlex.quote(url.rstrip('?'))}"
+    method = f"--data-binary @{body_file}" if body_file else "-X POST"
+    return f"curl {method}{token} {shlex.quote(url.rstrip('?'))}"

@@ -15,7 +15,7 @@ _LONGEST_PATH = 200
 REQUESTS = Counter("bf16check_requests", "HTTP requests.", ["method", "route", "status"], registry=None)
 REQUEST_SECONDS = Histogram(
     "bf16check_request_seconds",
-    "Time to answer an HTTP request.",
+    "Time to respond to an HTTP request.",
     ["route"],
     buckets=(0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300),
     registry=None,
@@ -23,7 +23,7 @@ REQUEST_SECONDS = Histogram(
 
 
 class Observation:
-    """ASGI middleware. It logs no header and no query, since either can hold a token."""
+    """ASGI middleware that logs and counts requests. It logs no header or query, since either can hold a token."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app

@@ -1,4 +1,4 @@
-"""How the routes that give a run wait for it, and answer with it."""
+"""How the routes that give a run wait for it, and respond with it."""
 
 import asyncio
 from collections.abc import Sequence
@@ -19,8 +19,8 @@ MEDIA_TYPES = {"json": "application/json", "junit": "application/xml", "markdown
 
 
 class ReportQuery(RequestModel):
-    wait: bool = Field(False, description="Answer when the run has finished.")
-    gate: bool = Field(False, description="Wait, and answer 409 unless it passed, for `curl --fail-with-body`.")
+    wait: bool = Field(False, description="Respond when the run has finished.")
+    gate: bool = Field(False, description="Wait, and respond with 409 unless it passed, for `curl --fail-with-body`.")
     output: Literal["json", "junit", "markdown"] = "json"
     results: Which = Field("all", description="Which ones the JSON holds. `problems` leaves out passes and skips.")
 
@@ -40,7 +40,7 @@ async def runner_of(request: Request) -> Runner:
     return runner
 
 
-async def answer_run(runner: Runner, run_id: str, query: ReportQuery, status: int = HTTPStatus.OK) -> Response:
+async def run_response(runner: Runner, run_id: str, query: ReportQuery, status: int = HTTPStatus.OK) -> Response:
     if query.waits:
         await runner.wait(run_id)
     run, results = await runner.read(runner.history.run, run_id, query.results if query.output == "json" else "all")

@@ -1,4 +1,4 @@
-"""What all routes share: strict query parameters, bounded bodies and strict JSON answers.
+"""What all routes share: strict query parameters, bounded bodies and strict JSON responses.
 
 FastAPI's own parameter and body parsing ignores unknown and repeated names, refuses `curl -d`, and echoes its input.
 So a route reads its query with `read_query` and publishes it with `openapi_extra=describe(...)`.
@@ -20,7 +20,7 @@ Query = TypeVar("Query", bound=RequestModel)
 
 
 class _StrictRoute(APIRoute):
-    """Refuses any query on a route that describes none. The others refuse strangers in `read_query`."""
+    """Refuses any query on a route that describes none. The others refuse unknown names in `read_query`."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -115,6 +115,6 @@ async def read_body(request: Request, setting: str) -> bytes:
     return b"".join([chunk async for chunk in stream_body(request, setting)])
 
 
-def answer(model: BaseModel, status: int = 200) -> Response:
-    """Serialises a model once. The route states its type with `response_model`."""
+def json_response(model: BaseModel, status: int = 200) -> Response:
+    """Gives a response that holds the model, serialised once. The route states its type with `response_model`."""
     return Response(model.model_dump_json(), status, media_type="application/json")

@@ -12,7 +12,10 @@ _STOP_SECONDS = 20
 
 
 class Server(uvicorn.Server):
-    """Requests that are under way get some time to finish. Runs are paused, and resume at the next start."""
+    """Serves the application on a host and a port.
+
+    At a stop, requests that are under way get some time to finish. Runs are paused, and resume at the next start.
+    """
 
     def __init__(self, settings: Settings, host: str, port: int) -> None:
         self._app = create_app(settings)

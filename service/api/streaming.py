@@ -23,7 +23,7 @@ bytes(_BATCHES_AHEAD * _BATCH_BYTES)
 
 
 async def peek(request: Request, size: int) -> tuple[bytes, Request]:
-    """At least `size` bytes if the body has them, and a request whose body starts with these as its first chunk."""
+    """Gives the body's first `size` bytes or more, if it has them, and a request that still yields the whole body."""
     head, has_more = bytearray(), True
     while has_more and len(head) < size:
         message = await request.receive()
@@ -40,7 +40,10 @@ async def peek(request: Request, size: int) -> tuple[bytes, Request]:
 
 
 async def hand_to_thread(chunks: AsyncIterator[bytes], consume: Callable[[list[bytes]], None]) -> None:
-    """A thread consumes the batches in order while more arrive. There is always a last batch, even an empty one."""
+    """Passes the body in batches, in order, to a consumer on another thread while more arrives.
+
+    There is always a last batch, even an empty one.
+    """
     batch: list[bytes] = []
     batch_bytes = 0
     queued: deque[asyncio.Future[None]] = deque()
@@ -63,14 +66,14 @@ async def hand_to_thread(chunks: AsyncIterator[bytes], consume: Callable[[list[b
             await asyncio.gather(*queued, return_exceptions=True)
 
 
-class FileAnswer(StreamingResponse):
-    """A finished file with its length, so that a client cannot take an answer that broke off for a whole one.
+class FinishedFileResponse(StreamingResponse):
+    """A finished file with its length, so that a client cannot take a response that broke off for a whole one.
 
     Unlike a `FileResponse`, it reads the next chunks while it sends one.
     """
 
     def __init__(self, path: Path, media_type: str, headers: Mapping[str, str], resources: AsyncExitStack) -> None:
-        """`resources` keep the file. They are released when the response ends, however it does."""
+        """Takes a file and the `resources` that keep it, which are released when the response ends in any way."""
         self._path, self._resources = path, resources
         super().__init__(self._chunks(), 200, {"Content-Length": str(path.stat().st_size), **headers}, media_type)
 

@@ -1,4 +1,4 @@
-"""The OpenAPI document is true: Schemathesis finds no server error and no answer that breaks it."""
+"""The OpenAPI document is true: Schemathesis finds no server error and no response that breaks it."""
 
 import subprocess
 import sys

@@ -79,6 +79,48 @@ def test_a_cell_of_the_matrix_leads_to_the_finding_with_the_keyboard_alone(page,
     assert "softmax.basic" in page.locator("pre").inner_text()
 
 
+def test_a_result_shows_its_cause_its_case_and_the_elements_without_proof(page, expect, site, failed):
+    run = finished_run(site, select=["cast.to_int32", "relu.basic"])
+    [output] = next(result for result in run["results"] if result["op"] == "cast")["outputs"]
+    page.goto(f"/#/runs/{run['id']}/results")
+    expect(page.locator("td[data-name='Not judged']")).to_have_text([f"{output['unjudged']:,}", ""])
+
+    result = failure_of(failed)
+    address = f"runs/{failed['id']}/results/{result['index']}"
+
+    def show(kind, unproven, **fields):
+        finding = {"output": "Out", "message": "Some evidence.", "fails": True} | kind
+        output = {name: value for name, value in result["outputs"][0].items() if name != "unproven"}
+        body = {name: value for name, value in result.items() if name not in ("attrs", "shapes", "direction")}
+        body |= {"findings": [finding], "outputs": [output | {"unjudged": 12} | unproven], **fields}
+        page.route(f"**/v1/{address}", lambda route: route.fulfill(json=body))
+        page.goto(f"/#/{address}")
+        page.reload()
+
+    case = {"attrs": {"axis": 3}, "shapes": {"X": [4, 2048]}, "direction": "grad"}
+    show({"kind": "tail", "cause": "dropped_term"}, {"unproven": 1234}, **case)
+    expect(page.get_by_role("heading", name="Dropped term in Out")).to_be_visible()
+    expect(region(page, "Output Out")).to_contain_text(re.compile("Not judged12Unproven1,234 far from"))
+    expect(region(page, "Details")).to_contain_text('DirectiongradAttributes{"axis":3}ShapesX: bfloat16 [4, 2048]')
+
+    show({"kind": "tail"}, {})  # As an earlier release stored it.
+    expect(page.get_by_role("heading", name="Tail in Out")).to_be_visible()
+    expect(region(page, "Output Out")).not_to_contain_text("Unproven")
+    expect(region(page, "Details")).to_contain_text('DirectionforwardAttributes{"axis":-1}ShapesX: bfloat16 [')
+
+
+@pytest.mark.parametrize("path", ["/docs/", "//docs//"])
+def test_the_api_page_works_with_stray_slashes(page, expect, site, path):
+    page.goto(site.url + path)
+    route = page.locator(".opblock", has=page.locator("[data-path='/healthz']"))
+    route.locator(".opblock-summary-control").click()
+    route.get_by_role("button", name="Try it out").click()
+    route.get_by_role("button", name="Execute").click()
+    expect(route.locator(".live-responses-table")).to_contain_text('"ok"')
+    page.get_by_role("link", name="Runs", exact=True).first.click()
+    expect(page.get_by_role("heading", name="Runs", exact=True)).to_be_visible()
+
+
 def test_a_label_stays_text_and_finds_its_run(page, expect, failed, baseline):
     texts = [f"{name}={value}" for name, value in MARKUP.items()]
     for address in ("runs", f"runs/{failed['id']}/compare/{baseline['id']}", f"runs/{failed['id']}"):
@@ -141,7 +183,7 @@ def test_a_refused_request_says_why_and_can_be_mended(page, expect, site, expect
     expect(region(page, "Request")).to_contain_text(str(seed))
 
 
-def test_trying_again_after_a_lost_answer_starts_no_second_run(page, expect, site, expected_errors):
+def test_trying_again_after_a_lost_response_starts_no_second_run(page, expect, site, expected_errors):
     expected_errors.append("ERR_CONNECTION_RESET")
 
     def lose_the_answer(route):
@@ -232,7 +274,7 @@ def test_it_says_when_the_server_is_away_and_recovers(page, expect, failed, expe
     expect(region(page, "Summary")).to_be_visible()
     page.route("**/*", lambda route: route.abort("connectionrefused"))
     page.get_by_role("link", name="All results").click()
-    banner = page.get_by_text("The server does not answer.")
+    banner = page.get_by_text("The server does not respond.")
     expect(banner).to_be_visible()
     page.unroute("**/*")
     expect(page.locator("tbody tr")).to_have_count(4)

@@ -1,4 +1,4 @@
-"""Users' text stays text in the XML and the Markdown."""
+"""A run as text, Markdown and JUnit XML."""
 
 import html
 import re
@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 from junitparser import JUnitXml
 from markdown_it import MarkdownIt
 
+from bf16check.engine.verdict.report import Finding, OutputReport
 from bf16check.runs.models import RunResult
 from bf16check.runs.reports.junit import junit
 from bf16check.runs.reports.markdown import run_markdown
+from bf16check.runs.reports.text import run_text
 from tests.runs.samples import a_run, gpu_host
 
 MARKUP = st.lists(st.sampled_from([*"<>&|\\`*_[]()!#~-+.:@=\"' \n1a", "www.", "http://", "&amp;", "]]>"])).map("".join)
@@ -70,3 +72,34 @@ def test_markdown_stays_within_a_job_summary():
     page = run_markdown(a_run(gpu_host("a"), status="failed", results=[result("failed", "why " * 100)] * 5000))
     assert "And 4950 more" in page
     assert len(page) < 2**16
+
+
+def output(**counts):
+    usual = {"name": "Out", "grade": "single", "elements": 100, "outside": 0, "correctly_rounded": 1, "max_ulp": 0}
+    return OutputReport(sha256="", ulp_histogram={}, worst=[], **usual | counts)
+
+
+def test_every_report_counts_the_elements_without_proof_in_passed_results_too():
+    results = [
+        result("passed", outputs=[output(unjudged=7), output(unjudged=1, unproven=3)]),
+        result("passed", check="relu.whole", outputs=[output(unjudged=0)]),
+    ]
+    run = a_run(gpu_host("a"), results=results)
+    own, checks = JUnitXml.fromstring(junit(run))
+    for report in (run_text(run), run_markdown(run), next(iter(own)).system_out):
+        assert "Not judged: 8 of 300 elements" in report
+        assert "Unproven: 3 of 300 elements" in report
+    assert "| relu.basic | cupy on cuda:0 | passed | 200 | 8 | 3 |" in run_markdown(run)
+    assert "relu.whole" not in run_markdown(run)
+    partly, wholly = checks
+    assert (re.findall(r"\d+ of \d+", partly.system_out), wholly.system_out) == (["8 of 200", "3 of 200"], None)
+
+
+@pytest.mark.parametrize(("stored", "shown"), [({"cause": "dropped_term"}, "dropped_term"), ({}, "tail")])
+def test_every_report_names_the_cause_or_the_kind_of_an_old_result(stored, shown):
+    finding = Finding.model_validate({"kind": "tail", "output": "Out", "message": "Evidence."} | stored)
+    run = a_run(gpu_host("a"), status="failed", results=[result("failed", "why", findings=[finding])])
+    [case] = list(JUnitXml.fromstring(junit(run)))[1]
+    assert case.result[0].type == shown
+    assert f"{shown} in Out: Evidence." in run_text(run)
+    assert f"{shown}: Evidence." in run_markdown(run)

@@ -6,7 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import FileResponse
+from fastapi.responses import FileResponse, HTMLResponse
 from starlette.exceptions import HTTPException
 
 _STATIC = Path(__file__).with_name("static")
@@ -17,16 +17,16 @@ _MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/cs
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    "form-action 'none'; frame-ancestors 'none'"
 )
 # Under trusted types the browser refuses innerHTML, which Swagger UI needs.
-_DASHBOARD_POLICY = f"{_POLICY}; img-src 'self'; require-trusted-types-for 'script'"
-_SWAGGER_POLICY = f"{_POLICY}; img-src 'self' data:"
+_DASHBOARD_POLICY = f"{_POLICY}; base-uri 'none'; img-src 'self'; require-trusted-types-for 'script'"
+_SWAGGER_POLICY = f"{_POLICY}; base-uri 'self'; img-src 'self' data:"
 
 
 @cache
 def _files_by_path() -> dict[str, Path]:
-    """All that is served. A request only ever picks from this table, so no path can lead elsewhere."""
+    """Gives every file that is served, by its path. A request only picks from these, so it can reach no other."""
     swagger = Path(str(files("fastapi_swagger.resources")))
     assets = [file for file in _STATIC.rglob("*") if file.suffix in _MEDIA_TYPES and file.suffix != ".html"]
     return {
@@ -56,7 +56,15 @@ async def _serve(request: Request) -> Response:
         "Content-Security-Policy": _SWAGGER_POLICY if path == "/docs" else _DASHBOARD_POLICY,
         "X-Content-Type-Options": "nosniff",
     }
+    if path == "/docs" and request.scope["raw_path"].endswith(b"/"):
+        return HTMLResponse(_rebased(file.read_text(encoding="utf-8"), request.scope["raw_path"]), headers=headers)
     response = FileResponse(file, headers=headers, media_type=_MEDIA_TYPES[file.suffix], stat_result=file.stat())
     if request.headers.get("if-none-match") == response.headers["etag"]:
         return Response(status_code=HTTPStatus.NOT_MODIFIED, headers=headers | {"ETag": response.headers["etag"]})
     return response
+
+
+def _rebased(page: str, raw_path: bytes) -> str:
+    """Gives the page with a base that undoes its address's trailing slashes, since its links are relative."""
+    trailing_slashes = len(raw_path) - len(raw_path.rstrip(b"/"))
+    return page.replace("<head>", f'<head>\n    <base href="{"../" * trailing_slashes}">', 1)

@@ -14,8 +14,8 @@ from ...engine.verdict.result import Result
 from ...errors import InvalidInput
 from ...models import RequestModel
 from ...workers import tasks
-from ..judging import BINARY_BUNDLES, GATED, JudgingQuery, RunQuery, answer_result, dispatcher_of
-from ..routing import answer, describe, new_router, read_body, read_query
+from ..judging import BINARY_BUNDLES, GATED, JudgingQuery, RunQuery, dispatcher_of, result_response
+from ..routing import describe, json_response, new_router, read_body, read_query
 from ..spool import spooled_body
 
 router = new_router("checks")
@@ -36,13 +36,13 @@ class VerifyQuery(JudgingQuery):
 @router.get("/v1/checks", response_model=CheckList, openapi_extra=describe(CheckQuery))
 def list_checks(request: Request) -> Response:
     """The named checks; without filters, all of them."""
-    return answer(read_query(request, CheckQuery).listing())
+    return json_response(read_query(request, CheckQuery).listing())
 
 
 @router.get("/v1/checks/{name}", response_model=CheckInfo)
 def show_check(name: Name) -> Response:
     """What a check takes and owes, and what it is there to catch."""
-    return answer(find_check(name).info)
+    return json_response(find_check(name).info)
 
 
 @router.post("/v1/checks/{name}/run", response_model=Result, responses=GATED, openapi_extra=describe(RunQuery))
@@ -52,7 +52,7 @@ async def run_check(name: Name, request: Request) -> Response:
     if (await read_body(request, "max_json_bytes")).strip() not in (b"", b"{}"):
         raise InvalidInput("This route takes no body. Give its options in the query, as in ?backend=cupy&seed=1.")
     result = await dispatcher_of(request).run_check(check, query)
-    return answer_result(request, query, result)
+    return result_response(request, query, result)
 
 
 @router.get(
@@ -85,4 +85,4 @@ async def verify_check(name: Name, request: Request) -> Response:
     dispatcher.limits.admit(check.signature)
     async with spooled_body(request, "max_bundle_bytes") as path:
         result = await dispatcher.verify_check(check, Bundle(path, dispatcher.limits), query.seed, query.policy)
-    return answer_result(request, query, result, "outputs.safetensors")
+    return result_response(request, query, result, "outputs.safetensors")

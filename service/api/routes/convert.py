@@ -29,7 +29,7 @@ from ...engine.tensors.text import read_plain_list
 from ...errors import InvalidInput
 from ..routing import describe, new_router, read_body, read_query, settings_of, stream_body
 from ..spool import spool_folder, spooled_body
-from ..streaming import FileAnswer, hand_to_thread, peek
+from ..streaming import FinishedFileResponse, hand_to_thread, peek
 
 router = new_router("convert")
 
@@ -91,7 +91,7 @@ async def convert_query(request: Request) -> Response:
     def convert() -> Response:
         if query.model_fields_set <= _PLAIN_QUERY and (values := read_plain_list(text)) is not None:
             return Response(convert_vector(values, query), media_type="application/json")
-        return _answer_from_memory(request, read_typed(text, query.bits is not None, query), query)
+        return _convert_from_memory(request, read_typed(text, query.bits is not None, query), query)
 
     return convert() if len(text) <= _EVENT_LOOP_BYTES else await run_in_threadpool(convert)
 
@@ -128,26 +128,29 @@ async def convert_body(request: Request) -> Response:
     has_long_header = format == "safetensors" and header_length(head) > _THREAD_BYTES
     if is_text and length is not None and length <= _EVENT_LOOP_BYTES:
         source = read_characters(await read_body(request, size_setting(format)), options, is_form)
-        return _answer_from_memory(request, source, options)
+        return _convert_from_memory(request, source, options)
     if format in ("raw", "npy", "safetensors") and length and not has_long_header:
         head, request = await peek(request, _THREAD_BYTES + HEAD_BYTES)
-        if response := await _answer_on_arrival(request, UploadStream(head, length), options):
+        if response := await _convert_on_arrival(request, UploadStream(head, length), options):
             return response
     has_text = is_text or has_long_header or options.output in TEXT_FORMATS
-    return await _answer_after_spooling(request, options, is_form, has_text)
+    return await _convert_after_spooling(request, options, is_form, has_text)
 
 
-async def _answer_after_spooling(request: Request, options: Options, is_form: bool, has_text: bool) -> Response:
+async def _convert_after_spooling(request: Request, options: Options, is_form: bool, has_text: bool) -> Response:
     async with AsyncExitStack() as resources:
         body = await resources.enter_async_context(spooled_body(request, size_setting(options.format)))
-        result = body.with_name("answer")
+        result = body.with_name("converted")
         call = request.app.state.pool.call if has_text and body.stat().st_size > _THREAD_BYTES else run_in_threadpool
         output, warnings = await call(convert_file, body, result, options, settings_of(request), is_form)
-        return FileAnswer(result, _MEDIA_TYPES[output], _headers(warnings), resources.pop_all())
+        return FinishedFileResponse(result, _MEDIA_TYPES[output], _headers(warnings), resources.pop_all())
 
 
-async def _answer_on_arrival(request: Request, body: UploadStream, options: Options) -> Response | None:
-    """Converts while the body arrives, and stores only the result. None, with nothing read, where that cannot be."""
+async def _convert_on_arrival(request: Request, body: UploadStream, options: Options) -> Response | None:
+    """Converts while the body arrives, and stores only the result.
+
+    Gives None, having read nothing, if this body cannot be converted that way.
+    """
     async with AsyncExitStack() as resources:
         folder = await resources.enter_async_context(spool_folder(request))
         pending = await run_in_threadpool(StreamingConversion.start, body, options, settings_of(request), folder)
@@ -156,15 +159,17 @@ async def _answer_on_arrival(request: Request, body: UploadStream, options: Opti
         require_room(folder, pending.size)
         chunks = stream_body(request, "max_file_bytes")
         await anext(chunks)  # The head, which `body` has.
-        with (folder / "answer").open("wb") as target:
+        with (folder / "converted").open("wb") as target:
             await run_in_threadpool(reserve, target, pending.size)
             await hand_to_thread(chunks, partial(pending.advance, target))
             assert target.tell() == pending.size  # The reserved file has its full size however much was written.
         headers = _headers(pending.conversion.warnings)
-        return FileAnswer(folder / "answer", _MEDIA_TYPES[pending.conversion.output], headers, resources.pop_all())
+        return FinishedFileResponse(
+            folder / "converted", _MEDIA_TYPES[pending.conversion.output], headers, resources.pop_all()
+        )
 
 
-def _answer_from_memory(request: Request, source: ConversionInput, options: Options) -> Response:
+def _convert_from_memory(request: Request, source: ConversionInput, options: Options) -> Response:
     conversion, body = Conversion(source, options, settings_of(request)), io.BytesIO()
     conversion.write(body)
     return Response(body.getvalue(), 200, _headers(conversion.warnings), _MEDIA_TYPES[conversion.output])

@@ -7,7 +7,7 @@ from ...engine.devices.models import AnyDevice, BackendList, Cudnn, Inventory
 from ...errors import NotFound, unknown
 from ...workers.futures import result_of
 from ...workers.machine import Machine
-from ..routing import answer, new_router
+from ..routing import json_response, new_router
 
 router = new_router("devices")
 
@@ -33,16 +33,16 @@ async def show_device(request: Request, device_id: Annotated[str, Path(alias="id
     if wanted not in devices:
         why = inventory.cuda.reason if wanted.startswith("cuda:") else None
         raise NotFound(f"{unknown('device', wanted, devices)} {why or ''}".rstrip())
-    return answer(devices[wanted])
+    return json_response(devices[wanted])
 
 
 @router.get("/v1/cudnn", response_model=Cudnn)
 async def show_cudnn(request: Request) -> Response:
     """The cuDNN library that really loads here. A version does not prove that it is usable."""
-    return answer(await result_of(_machine_of(request).cudnn()))
+    return json_response(await result_of(_machine_of(request).cudnn()))
 
 
 @router.get("/v1/backends", response_model=BackendList)
 async def list_backends(request: Request) -> Response:
     """Where kernels can run, and why not. The first call loads each installed framework, in a child process."""
-    return answer(await result_of(_machine_of(request).backends()))
+    return json_response(await result_of(_machine_of(request).backends()))

@@ -4,7 +4,7 @@ from fastapi import Response
 
 from ...models import ResponseModel
 from ...version import __version__
-from ..routing import answer, new_router
+from ..routing import json_response, new_router
 
 router = new_router("devices")
 
@@ -16,5 +16,5 @@ class Health(ResponseModel):
 
 @router.get("/healthz", response_model=Health)
 async def health() -> Response:
-    """Answers while the server is up. It needs no token."""
-    return answer(Health(status="ok", version=__version__))
+    """Responds while the server is up. It needs no token."""
+    return json_response(Health(status="ok", version=__version__))

@@ -5,7 +5,7 @@ from fastapi import Path, Request, Response
 
 from ...runs.hosts import HostList
 from ..reporting import runner_of
-from ..routing import answer, new_router
+from ..routing import json_response, new_router
 
 router = new_router("devices")
 
@@ -13,7 +13,7 @@ router = new_router("devices")
 @router.get("/v1/hosts", response_model=HostList)
 async def list_hosts(request: Request) -> Response:
     """This machine, and with a broker every worker that has joined the fleet, online or not."""
-    return answer(await (await runner_of(request)).router.hosts())
+    return json_response(await (await runner_of(request)).router.hosts())
 
 
 @router.delete("/v1/hosts/{name}", status_code=HTTPStatus.NO_CONTENT)

@@ -16,15 +16,24 @@ from ...engine.tensors.json import parse_json
 from ...engine.verdict.result import Result
 from ...errors import InvalidInput
 from ...models import ResponseModel
-from ..judging import BINARY_BUNDLES, GATED, JudgingQuery, RunQuery, answer_result, dispatcher_of
-from ..routing import answer, describe, inline_schema, new_router, parse_query, query_values, read_body, read_query
+from ..judging import BINARY_BUNDLES, GATED, JudgingQuery, RunQuery, dispatcher_of, result_response
+from ..routing import (
+    describe,
+    inline_schema,
+    json_response,
+    new_router,
+    parse_query,
+    query_values,
+    read_body,
+    read_query,
+)
 from ..spool import spooled_body
 
 router = new_router("ops")
 
 Name = Annotated[str, Path(examples=["softmax"])]
 _ATTRIBUTE_PREFIX = "attr."
-# Parsing more than this would hold the GIL long enough to delay other answers.
+# Parsing more than this would hold the GIL long enough to delay other responses.
 _PARSED_HERE_BYTES = 2**18
 _RUN_EXAMPLE = {"inputs": {"X": {"shape": [4, 8], "low": -2, "high": 2}}, "grad": ["X"]}
 _VERIFY_EXAMPLE = {"inputs": {"X": [[0, 0, 0]]}, "outputs": {"Out": [[0.333984375, 0.333984375, 0.333984375]]}}
@@ -77,13 +86,13 @@ def _info(op: Op[Any]) -> OpInfo:
 @router.get("/v1/ops", response_model=OpList)
 def list_ops() -> Response:
     """Every op, with its slots and attributes."""
-    return answer(OpList(ops=[_info(op) for op in OPS.values()]))
+    return json_response(OpList(ops=[_info(op) for op in OPS.values()]))
 
 
 @router.get("/v1/ops/{op}", response_model=OpInfo)
 def show_op(op: Name) -> Response:
     """One op, with its slots and attributes."""
-    return answer(_info(find_op(op)))
+    return json_response(_info(find_op(op)))
 
 
 @router.post(
@@ -101,7 +110,7 @@ async def run_op(op: Name, request: Request) -> Response:
     call = run_in_threadpool if len(body) <= _PARSED_HERE_BYTES else request.app.state.pool.call
     plan = await call(prepare_test, name, body, dispatcher.limits, query.return_outputs)
     result = await dispatcher.run_test(plan, query)
-    return answer_result(request, query, result, "case.json")
+    return result_response(request, query, result, "case.json")
 
 
 @router.post(
@@ -123,7 +132,7 @@ async def verify_op(op: Name, request: Request) -> Response:
     async with spooled_body(request, "max_bundle_bytes") as path:
         bundle = Bundle(path, dispatcher.limits)
         result = await dispatcher.verify_case(found.name, bundle, query.dtype, query.policy, attrs, dotted)
-    return answer_result(request, query, result, "case.safetensors")
+    return result_response(request, query, result, "case.safetensors")
 
 
 def _parse_attrs(text: str) -> dict[str, Any]:

@@ -21,8 +21,8 @@ from ...runs.outcomes import matrix
 from ...runs.reports.markdown import comparison_markdown
 from ...runs.request import RunRequest
 from ...runs.runner import Runner
-from ..reporting import MEDIA_TYPES, ReportQuery, answer_run, reported, runner_of, spliced
-from ..routing import answer, describe, inline_schema, new_router, read_body, read_query
+from ..reporting import MEDIA_TYPES, ReportQuery, reported, run_response, runner_of, spliced
+from ..routing import describe, inline_schema, json_response, new_router, read_body, read_query
 
 router = new_router("runs")
 
@@ -66,7 +66,7 @@ class ResultsQuery(RequestModel):
 
 
 class CompareQuery(RequestModel):
-    gate: bool = Field(False, description="Answer 409 unless the comparison's status is `passed`.")
+    gate: bool = Field(False, description="Respond with 409 unless the comparison's status is `passed`.")
     output: Literal["json", "markdown"] = "json"
 
 
@@ -86,18 +86,18 @@ async def start_run(request: Request) -> Response:
         raise TooLarge(f"A run's request may have {_LARGEST_REQUEST} bytes. Use globs in place of lists of names.")
     runner = await runner_of(request)
     run = await runner.submit(RunRequest.parse(parse_json(body) if body.strip() else {}, "field"), key)
-    response = await answer_run(runner, run.id, query, HTTPStatus.OK if query.waits else HTTPStatus.ACCEPTED)
+    response = await run_response(runner, run.id, query, HTTPStatus.OK if query.waits else HTTPStatus.ACCEPTED)
     response.headers["Location"] = f"/v1/runs/{run.id}"
     return response
 
 
 @router.get("/v1/runs", response_model=RunList, openapi_extra=describe(ListQuery))
 async def list_runs(request: Request) -> Response:
-    """Newest first, without their results."""
+    """The runs that match the filters, newest first and without their results."""
     query, runner = read_query(request, ListQuery), await runner_of(request)
     before = None if query.cursor is None else int(query.cursor)
     page = await asyncio.to_thread(runner.history.page, query.status, query.label, before, query.limit)
-    return answer(RunList(runs=[runner.current(run) for run in page.runs], next=page.next))
+    return json_response(RunList(runs=[runner.current(run) for run in page.runs], next=page.next))
 
 
 @router.get(
@@ -108,7 +108,7 @@ async def list_runs(request: Request) -> Response:
 async def show_run(request: Request, run_id: RunId) -> Response:
     """A run as JSON, as JUnit XML or as Markdown."""
     query, runner = read_query(request, ReportQuery), await runner_of(request)
-    return await answer_run(runner, await _resolved(runner, run_id), query)
+    return await run_response(runner, await _resolved(runner, run_id), query)
 
 
 @router.post("/v1/runs/{id}/cancel", response_model=Run)
@@ -117,7 +117,7 @@ async def cancel_run(request: Request, run_id: RunId) -> Response:
     runner = await runner_of(request)
     run_id = await _resolved(runner, run_id)
     await runner.cancel(run_id)
-    return await answer_run(runner, run_id, ReportQuery())
+    return await run_response(runner, run_id, ReportQuery())
 
 
 @router.get(
@@ -139,7 +139,7 @@ async def compare_runs(request: Request, run_id: RunId, baseline: Annotated[str,
 async def show_matrix(request: Request, run_id: RunId) -> Response:
     """The counts and the worst grade of each op, on each host, backend and device."""
     history = (await runner_of(request)).history
-    return await asyncio.to_thread(lambda: answer(matrix(history.outcomes(run_id)[1])))
+    return await asyncio.to_thread(lambda: json_response(matrix(history.outcomes(run_id)[1])))
 
 
 @router.get("/v1/runs/{id}/results", response_model=ResultList, openapi_extra=describe(ResultsQuery))
@@ -169,5 +169,5 @@ async def show_result(request: Request, run_id: RunId, index: Annotated[str, Pat
 
 
 async def _resolved(runner: Runner, run_id: str) -> str:
-    """`latest` must mean one run throughout a request."""
+    """Gives the id that `run_id` stands for, so that `latest` means one run throughout a request."""
     return (await runner.read(runner.history.run, run_id))[0].id if run_id == LATEST else run_id

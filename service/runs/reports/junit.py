@@ -6,6 +6,7 @@ from io import BytesIO
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
 from ...engine.verdict.description import describe
+from ...engine.verdict.unjudged import ElementCounts
 from ..models import Run, RunResult
 from .words import versions, where
 
@@ -35,13 +36,16 @@ def _suite(run: Run, name: str, cases: list[TestCase]) -> TestSuite:
 
 
 def _run_suite(run: Run) -> TestSuite:
-    """Its one case keeps the report from being green when a host was lost, nothing ran, or the run is unfinished."""
+    """Gives the suite of the run itself, with its labels and machines as properties.
+
+    Its one case keeps the report from being green when a host was lost, nothing ran, or the run is unfinished.
+    """
     case = TestCase("run", "bf16check", 0)
     if run.status != "passed":
         outcome = Failure if run.status == "failed" else Error
         case.result = [outcome(run.reason or f"The run is still {run.status}.", run.status)]
-    if run.warnings:
-        case.system_out = "\n".join(run.warnings)
+    if notes := [*run.warnings, *ElementCounts.of(run.results).sentences()]:
+        case.system_out = "\n".join(notes)
     suite = _suite(run, "bf16check", [])
     properties = {"run": run.id, **{f"label.{name}": value for name, value in run.labels.items()}}
     for host in run.environment.hosts:
@@ -57,15 +61,18 @@ def _case(result: RunResult, with_host: bool) -> TestCase:
     # CI servers tell cases apart by class and name, and read a dot as a package's end.
     place = [result.host.replace(".", "_") if with_host else None, result.backend, result.device, result.op]
     case = TestCase(result.check, ".".join(filter(None, place)), round(result.seconds, 4))
+    notes = ElementCounts.of([result]).sentences()
     if result.status == "skipped":
         case.result = [Skipped(result.reason)]
     elif result.status == "failed" and result.known_failure:
         case.result = [Skipped(f"Known failure: {result.reason}")]
     elif result.status != "passed":
-        cause = next((finding.kind for finding in result.findings if finding.fails), result.status)
+        cause = next((finding.cause for finding in result.findings if finding.fails), result.status)
         problem = (Failure if result.status == "failed" else Error)(result.reason, cause)
         problem.text = describe(result)
         case.result = [problem]
     elif result.known_failure:
-        case.system_out = "It is listed as a known failure, but passed."
+        notes.append("It is listed as a known failure, but passed.")
+    if notes:
+        case.system_out = "\n".join(notes)
     return case

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from ...engine.verdict.unjudged import ElementCounts
 from ..analysis.comparison import RunComparison
 from ..models import Run, RunResult
 from ..outcomes import Outcome, count
@@ -15,7 +16,7 @@ _LINK_STARTS = re.compile(r"(?<=[@#])(?=\w)|(?<=:)(?=//|[a-z_+-]+:)|(?<=www)(?=\
 
 
 def _text(value: object) -> str:
-    """Whatever it holds stays text, on one line and within its cell."""
+    """Gives a value as escaped Markdown, which stays text, on one line and within its cell."""
     line = _LINK_STARTS.sub("\u2060", re.sub(r"[\s\x00-\x1f\x7f]+", " ", str(value)).strip())
     special = r"[&<>\\`*\[\]|~$#!]|(?<![a-zA-Z0-9])_|_(?![a-zA-Z0-9])|^[-+]|(?<=\d)[.)](?= )"
     return re.sub(special, lambda found: _ENTITIES.get(found[0], f"\\{found[0]}"), line)
@@ -25,12 +26,25 @@ def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) 
     if not rows:
         return []
     lines = [header, ["---"] * len(header), *([_text(cell) for cell in row] for row in rows[:_MOST_ROWS])]
-    more = [f"And {len(rows) - _MOST_ROWS} more, which the JSON lists."] * (len(rows) > _MOST_ROWS)
-    return [f"### {title}", "\n".join(f"| {' | '.join(cells)} |" for cells in lines), *more]
+    blocks = [f"### {title}", "\n".join(f"| {' | '.join(cells)} |" for cells in lines)]
+    if len(rows) > _MOST_ROWS:
+        blocks.append(f"And {len(rows) - _MOST_ROWS} more, which the JSON lists.")
+    return blocks
 
 
 def _cause(result: RunResult) -> str | None:
-    return next((f"{each.kind}: {each.message}" for each in result.findings if each.fails), result.reason)
+    return next((f"{each.cause}: {each.message}" for each in result.findings if each.fails), result.reason)
+
+
+def _without_proof(results: Sequence[RunResult], with_host: bool) -> list[str]:
+    """Gives the table of the results that have unjudged or unproven elements."""
+    rows = []
+    for result in results:
+        counts = ElementCounts.of([result])
+        if counts.unjudged or counts.unproven:
+            place = where(result, with_host)
+            rows.append((result.check, place, result.status, counts.elements, counts.unjudged, counts.unproven))
+    return _table("Elements without proof", ["Check", "Where", "Status", "Elements", "Not judged", "Unproven"], rows)
 
 
 def run_markdown(run: Run) -> str:
@@ -51,8 +65,10 @@ def run_markdown(run: Run) -> str:
     blocks = [
         f"## bf16check: {run.status}",
         f"Run {_text(run.id)}: {tally(run.counts)}. {_text(run.reason or '')}".strip(),
+        *ElementCounts.of(run.results).sentences(),
         *(f"**Warning:** {_text(warning)}" for warning in run.warnings[:_MOST_ROWS]),
         *_table("What did not pass", ["Check", "Where", "Status", "Grade", "Cause"], problems),
+        *_without_proof(run.results, with_host),
         *_table("The odd device out", ["Device", "Some checks that show it"], odd),
         *_table("Results", ["Where", "Results"], [(place, tally(count(each))) for place, each in by_place.items()]),
         *_table("Environment", ["Host", "Devices", "Versions"], machines),
@@ -66,8 +82,9 @@ def comparison_markdown(comparison: RunComparison) -> str:
     blocks = [
         f"## bf16check against its baseline: {comparison.status}",
         f"Run {_text(comparison.run)} against {_text(comparison.baseline)}. {_text(comparison.reason or '')}".strip(),
-        *["No result has changed."] * (not any(changes.values())),
     ]
+    if not any(changes.values()):
+        blocks.append("No result has changed.")
     for title, listed in changes.items():
         rows = [(each.check, where(each, comparison.by_host), state(each.before), state(each.after)) for each in listed]
         blocks += _table(f"{title} ({len(rows)})", ["Check", "Where", "Before", "After"], rows)

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from ...engine.verdict.description import describe
+from ...engine.verdict.unjudged import ElementCounts
 from ..analysis.comparison import RunComparison
 from ..models import Run
 from .words import is_problem, sections, state, tally, where
@@ -22,6 +23,7 @@ def run_text(run: Run) -> str:
         *(f"[{where(each, with_host)}] {describe(each)}\n" for each in problems[:_IN_FULL]),
         *_at_most(_LISTED, others),
         *_at_most(_SKIP_REASONS, [f"{number} skipped: {reason}" for reason, number in skips.most_common()]),
+        *ElementCounts.of(run.results).sentences(),
         *(f"Warning: {warning}" for warning in run.warnings),
         *(f"{odd} stands out on {', '.join(odd.checks[:_IN_FULL])}" for group in run.twins for odd in group.odd),
         f"{run.status.upper()}: {tally(run.counts)}. {run.reason or ''}".rstrip(),
@@ -46,4 +48,6 @@ def comparison_text(comparison: RunComparison) -> str:
 
 
 def _at_most(number: int, lines: list[str]) -> list[str]:
-    return lines[:number] + [f"  ... and {len(lines) - number} more, which --json lists"] * (len(lines) > number)
+    if len(lines) <= number:
+        return lines
+    return [*lines[:number], f"  ... and {len(lines) - number} more, which --json lists"]

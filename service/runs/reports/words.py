@@ -16,7 +16,7 @@ def where(result: RunResult | Change, with_host: bool) -> str:
 
 
 def is_problem(result: RunResult) -> bool:
-    """It keeps the run from passing."""
+    """Whether the result keeps its run from passing."""
     if result.status == "failed":
         return not result.known_failure
     return result.status not in ("passed", "skipped")

@@ -10,7 +10,7 @@ FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 MODES = ["nearest_even", "toward_zero", "nearest_away", "stochastic"]
 
 
-def test_the_answer_has_values_bits_and_a_report(http):
+def test_the_response_has_values_bits_and_a_report(http):
     assert http.get("/v1/convert?values=0.33333,1,-0").json() == {
         "dtype": "bfloat16",
         "shape": [3],
@@ -60,7 +60,7 @@ def test_bits_are_not_taken_for_values(http):
 
 
 @pytest.mark.parametrize("rounding", MODES)
-def test_the_quick_path_a_shaped_query_and_a_body_answer_alike(http, rounding):
+def test_the_quick_path_a_shaped_query_and_a_body_respond_alike(http, rounding):
     values, options = "0.1,-7e-9,1e39,3,0.7,0.9", f"to=float16&rounding={rounding}&seed=3"
     quick = http.get(f"/v1/convert?values={values}&{options}").content
     assert http.get(f"/v1/convert?values={values}&{options}&shape=6").content == quick
@@ -76,11 +76,15 @@ def test_all_patterns_survive_a_round_trip_through_json(http):
 
 
 @pytest.mark.parametrize("headers", [{}, FORM, {"Content-Type": "application/json"}, {"Content-Type": "text/plain"}])
-def test_json_needs_no_content_type_and_the_answer_is_strict(http, headers):
+def test_json_needs_no_content_type_and_the_response_is_strict(http, headers):
     response = http.post("/v1/convert?shape=3,1", content='{"values": [NaN, "-inf", 1e39]}', headers=headers)
-    answer = json.loads(response.text, parse_constant=pytest.fail)
-    assert (answer["values"], answer["shape"], answer["warnings"]) == (["NaN", "-Infinity", "Infinity"], [3, 1], [])
-    assert ConvertedArray.model_validate(answer).report.overflowed == 1
+    converted = json.loads(response.text, parse_constant=pytest.fail)
+    assert (converted["values"], converted["shape"], converted["warnings"]) == (
+        ["NaN", "-Infinity", "Infinity"],
+        [3, 1],
+        [],
+    )
+    assert ConvertedArray.model_validate(converted).report.overflowed == 1
 
 
 @pytest.mark.parametrize(("body", "is_warned"), [("123", True), ("1,23,4", True), ("1,2\n", False), ("[1]", False)])

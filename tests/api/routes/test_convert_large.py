@@ -43,7 +43,7 @@ def spooled(server):
 
 
 def written(server):
-    return [folder / name for folder in spooled(server) for name in ("body", "answer") if (folder / name).exists()]
+    return [folder / name for folder in spooled(server) for name in ("body", "converted") if (folder / name).exists()]
 
 
 @contextmanager
@@ -82,14 +82,14 @@ def test_a_large_fortran_array_comes_back_in_logical_order(http):
 
 def test_large_text_is_converted_or_refused_like_small_text(http):
     text = "weight\n" + "\n".join(map(repr, VALUES[:50_000].tolist()))
-    answer = http.post("/v1/convert", content=text).json()
-    assert answer["bits"] == VALUES[:50_000].astype(BFLOAT16.dtype).view(np.uint16).tolist()
-    assert answer["warnings"] == ["Skipped line 1: 'weight'."]
+    converted = http.post("/v1/convert", content=text).json()
+    assert converted["bits"] == VALUES[:50_000].astype(BFLOAT16.dtype).view(np.uint16).tolist()
+    assert converted["warnings"] == ["Skipped line 1: 'weight'."]
     refusal = http.post("/v1/convert", content=text + "\nend")
     assert (refusal.status_code, refusal.json()["detail"][:18]) == (422, "Line 50002: 'end' ")
 
 
-def test_damage_at_the_end_of_an_archive_is_a_refusal_and_no_partial_answer(http):
+def test_damage_at_the_end_of_an_archive_is_a_refusal_and_no_partial_response(http):
     body = bytearray(npz(first=VALUES, last=VALUES[:10_000]))
     body[-1000] ^= 1
     response = http.post("/v1/convert?output=safetensors", content=bytes(body))

@@ -149,9 +149,9 @@ def test_a_retry_with_its_key_gives_the_same_run(http):
         return http.post("/v1/runs?wait=true", json=body, headers={"Idempotency-Key": "job-17"})
 
     with ThreadPoolExecutor() as threads:
-        answers = list(threads.map(post, [ONE | {"labels": ["retried", "try=1"]}] * 4))
+        responses = list(threads.map(post, [ONE | {"labels": ["retried", "try=1"]}] * 4))
     [run] = http.get("/v1/runs?label=retried").json()["runs"]
-    assert {(each.status_code, each.json()["id"]) for each in answers} == {(200, run["id"])}
+    assert {(each.status_code, each.json()["id"]) for each in responses} == {(200, run["id"])}
     assert run["labels"] == {"retried": "", "try": "1"}
     assert (post(ONE).status_code, run["id"] in post(ONE).json()["detail"]) == (422, True)
 

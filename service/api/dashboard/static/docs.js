@@ -15,7 +15,7 @@ const spec = await get("openapi.json");
 window.SwaggerUIBundle({
   domNode: document.getElementById("page"),
   // Right behind a proxy too, where the service may live below a path.
-  spec: { ...spec, servers: [{ url: new URL(".", location).href.slice(0, -1) }] },
+  spec: { ...spec, servers: [{ url: new URL(".", document.baseURI).href.slice(0, -1) }] },
   validatorUrl: null,
   defaultModelsExpandDepth: 0,
   requestInterceptor: (request) => ({ ...request, headers: { ...request.headers, ...authorization() } }),

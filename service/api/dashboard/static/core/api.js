@@ -14,8 +14,8 @@ export class Refusal extends Error {
   }
 }
 
-class NoAnswer extends Error {
-  message = "The server does not answer.";
+class NoResponse extends Error {
+  message = "The server does not respond.";
 }
 
 /** Waits for as long as the server is away. */
@@ -24,7 +24,7 @@ export async function get(path, query = {}, signal = undefined) {
     try {
       return await parse(await call(withQuery(path, query), { signal }));
     } catch (error) {
-      if (!(error instanceof NoAnswer)) throw error;
+      if (!(error instanceof NoResponse)) throw error;
       await pause(RETRY_MS);
     }
   }
@@ -58,14 +58,14 @@ async function call(url, options) {
   // A 5xx in another format is a proxy's word for a server that is away.
   if (!body || (response.status >= 500 && !isProblem)) {
     checkConnection();
-    throw new NoAnswer();
+    throw new NoResponse();
   }
   if (response.status === 401) {
     if (token === currentToken()) await askForToken({ wasRefused: Boolean(token) });
     return call(url, options);
   }
   throw new Refusal(
-    isProblem ? (await parse(body)).detail : `The answer was HTTP ${response.status}.`,
+    isProblem ? (await parse(body)).detail : `The response was HTTP ${response.status}.`,
     response.status,
   );
 }

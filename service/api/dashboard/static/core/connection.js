@@ -1,4 +1,4 @@
-// The banner that says when the server does not answer.
+// The banner that says when the server does not respond.
 
 import { h, redraw } from "./dom.js";
 import { pause } from "./time.js";
@@ -9,14 +9,14 @@ const RETRY_MS = 1500;
 let isReachable = true;
 
 export async function checkConnection() {
-  const answer = await fetch("healthz", { cache: "no-store", signal: AbortSignal.timeout(HEARTBEAT_MS) }).catch(
+  const response = await fetch("healthz", { cache: "no-store", signal: AbortSignal.timeout(HEARTBEAT_MS) }).catch(
     () => null,
   );
-  isReachable = Boolean(answer?.ok);
+  isReachable = Boolean(response?.ok);
   redraw(
     document.getElementById("connection"),
     !isReachable &&
-      h("p", {}, h("strong", {}, "The server does not answer."), " This page may be stale. Trying again…"),
+      h("p", {}, h("strong", {}, "The server does not respond."), " This page may be stale. Trying again…"),
   );
 }
 

@@ -8,7 +8,7 @@ import { pause } from "./time.js";
 const AFTER_A_FAULT_MS = 5000;
 
 /**
- * Gives each answer of `load` to `show`, until `signal` aborts. `again` says how many milliseconds to wait for the
+ * Gives each response of `load` to `show`, until `signal` aborts. `again` says how many milliseconds to wait for the
  * next one, or false.
  */
 export async function poll({ signal, load, show, fail, again = () => false }) {
@@ -16,10 +16,10 @@ export async function poll({ signal, load, show, fail, again = () => false }) {
     const start = performance.now();
     let wait;
     try {
-      const answer = await load();
+      const response = await load();
       if (signal.aborted) return;
-      show(answer);
-      wait = again(answer);
+      show(response);
+      wait = again(response);
     } catch (error) {
       if (signal.aborted) return;
       fail(error);
@@ -27,17 +27,17 @@ export async function poll({ signal, load, show, fail, again = () => false }) {
       wait = (error.status >= 500 || error.status === 429) && AFTER_A_FAULT_MS;
     }
     if (!wait) return;
-    // A slow answer is asked for less often.
+    // A slow response is asked for less often.
     await pause(Math.min(Math.max(wait, 2 * (performance.now() - start)), 5 * wait));
   }
 }
 
-/** An element that shows what `draw` makes of each answer. */
+/** An element that shows what `draw` makes of each response. */
 export function live({ draw, placeholder = loading(), ...polling }) {
   const region = h("div", { class: "stack" }, placeholder);
   poll({
     ...polling,
-    show: (answer) => redraw(region, draw(answer)),
+    show: (response) => redraw(region, draw(response)),
     fail: (error) => redraw(region, notice("failed", error.message, { role: "alert" })),
   });
   return region;

@@ -31,15 +31,15 @@ export function comparisonPage({ id, baseline: baselineId, signal }) {
     return { run, baseline, comparison: await get(`v1/runs/${run.id}/compare/${baseline.id}`, {}, signal) };
   }
 
-  function draw(answer) {
-    const { comparison } = answer;
+  function draw(response) {
+    const { comparison } = response;
     const list = ([name, title]) => {
       const changes = comparison[name];
       const rows = changes.slice(0, limits[name] ?? FIRST_ROWS);
       const showMore = ({ currentTarget: button }) => {
         const section = button.closest("section");
         limits[name] = rows.length + MORE_ROWS;
-        redraw(region, draw(answer));
+        redraw(region, draw(response));
         section.querySelectorAll("tbody tr")[rows.length].querySelector("a")?.focus();
       };
       return (
@@ -54,7 +54,7 @@ export function comparisonPage({ id, baseline: baselineId, signal }) {
         )
       );
     };
-    return [summary(answer), Object.entries(TITLES).map(list)];
+    return [summary(response), Object.entries(TITLES).map(list)];
   }
 
   const region = live({ signal, load, draw, again: ({ run, baseline }) => [run, baseline].some(isUnfinished) && 3000 });

@@ -33,7 +33,7 @@ export function converterPage({ query, signal }) {
     const asked = (latest = valuesOf(form));
     history.replaceState(null, "", links.converter(asked));
     const content = await convert(asked, signal).then(
-      (answer) => conversion(answer, enter),
+      (response) => conversion(response, enter),
       (error) => notice("failed", error.message, { role: "alert" }),
     );
     if (asked === latest && !signal.aborted) redraw(region, content);
@@ -80,11 +80,11 @@ async function convert({ value, to, rounding }, signal) {
   if (!text) return null;
   const isPattern = /^0x/i.test(text);
   const ofBits = (bits) => get("v1/convert", { bits, from: to, to }, signal);
-  const answer = await (isPattern ? ofBits(text) : get("v1/convert", { values: text, to, rounding }, signal));
-  if (answer.hex.length !== 1) throw new Refusal("Enter one number, with a point as its decimal mark.");
+  const response = await (isPattern ? ofBits(text) : get("v1/convert", { values: text, to, rounding }, signal));
+  if (response.hex.length !== 1) throw new Refusal("Enter one number, with a point as its decimal mark.");
 
   const format = FORMATS[to];
-  const bits = BigInt(answer.hex[0]);
+  const bits = BigInt(response.hex[0]);
   const { below, above } = neighbours(bits, format);
   const places = Object.entries({ "Next above": above, "This value": bits, "Next below": below });
   const present = places.filter(([, each]) => each !== null);
@@ -95,13 +95,13 @@ async function convert({ value, to, rounding }, signal) {
     hex: hex[position],
     fields: decode(each, format),
   }));
-  return { answer, isPattern, fields: decode(bits, format), rows };
+  return { response, isPattern, fields: decode(bits, format), rows };
 }
 
 function conversion(converted, enter) {
   if (!converted) return muted("Enter a number.");
-  const { answer, isPattern, fields, rows } = converted;
-  const [value] = answer.values;
+  const { response, isPattern, fields, rows } = converted;
+  const [value] = response.values;
   const distance = (other) =>
     Number.isFinite(other) && Number.isFinite(value) && other !== value && code(exact(Math.abs(other - value)));
   const columns = {
@@ -113,12 +113,12 @@ function conversion(converted, enter) {
   };
   return [
     panel(
-      `In ${answer.dtype}`,
+      `In ${response.dtype}`,
       null,
       h("output", { class: "converted mono" }, exact(value)),
       bitFields(fields),
-      facts({ Bits: code(answer.hex[0]), Kind: kindName(fields), Rounding: !isPattern && effect(answer, fields) }),
-      warnings(answer.warnings),
+      facts({ Bits: code(response.hex[0]), Kind: kindName(fields), Rounding: !isPattern && effect(response, fields) }),
+      warnings(response.warnings),
     ),
     panel(
       "Neighbours",

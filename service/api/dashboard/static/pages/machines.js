@@ -29,22 +29,22 @@ function latestRun(run) {
   return panel("Latest run", runLink(run.id), runSummary(run), warnings(run.warnings));
 }
 
-// The hosts' first answer waits for the frameworks to load, so this machine's devices are asked for apart.
+// The hosts' first response waits for the frameworks to load, so this machine's devices are asked for apart.
 function hostList(signal) {
   const region = h("div", { class: "stack" }, loading());
   const { outcome, handler } = actions();
-  const answers = {};
+  const responses = {};
   const failures = {};
 
   const forget = ({ name }) =>
     handler(`forget ${name}`, async () => {
       await send("DELETE", `v1/hosts/${encodeURIComponent(name)}`);
-      answers.hosts.hosts = answers.hosts.hosts.filter((host) => host.name !== name);
+      responses.hosts.hosts = responses.hosts.hosts.filter((host) => host.name !== name);
       show();
     });
 
   function show() {
-    const { devices: here, hosts: fleet } = answers;
+    const { devices: here, hosts: fleet } = responses;
     const known = fleet?.hosts ?? (here ? [{ name: here.host, role: "server", online: true }] : []);
     const hosts = known.map((host) => (host.role === "server" ? { ...host, ...here } : host));
     const failure = failures.hosts ?? failures.devices;
@@ -59,15 +59,15 @@ function hostList(signal) {
   }
 
   for (const [name, wait] of Object.entries({ devices: 2000, hosts: 4000 })) {
-    const keep = (answer, failure) => {
-      [answers[name], failures[name]] = [answer, failure];
+    const keep = (response, failure) => {
+      [responses[name], failures[name]] = [response, failure];
       show();
     };
     poll({
       signal,
       load: () => get(`v1/${name}`, {}, signal),
-      show: (answer) => keep(answer, null),
-      fail: (error) => keep(answers[name], error.message),
+      show: (response) => keep(response, null),
+      fail: (error) => keep(responses[name], error.message),
       again: () => wait,
     });
   }

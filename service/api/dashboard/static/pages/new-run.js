@@ -20,7 +20,7 @@ export function newRunPage({ query: { like }, signal }) {
 
 function runForm(request, signal) {
   const { outcome, handler } = actions();
-  // The same request keeps its key, so trying again after a lost answer cannot start a second run.
+  // The same request keeps its key, so trying again after a lost response cannot start a second run.
   const keys = new Map();
   const onsubmit = handler("start the run", async () => {
     const body = requestOf(form);

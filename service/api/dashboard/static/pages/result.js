@@ -62,8 +62,9 @@ function summary(result, check) {
   );
 }
 
-function finding({ kind, output, message, fails }) {
-  const title = (kind[0].toUpperCase() + kind.slice(1)).replaceAll("_", " ").replace("Nan ", "NaN ");
+// Results that an earlier release stored have a `kind` and no `cause`.
+function finding({ kind, cause = kind, output, message, fails }) {
+  const title = (cause[0].toUpperCase() + cause.slice(1)).replaceAll("_", " ").replace("Nan ", "NaN ");
   return h(
     "article",
     { class: "stack tight" },
@@ -82,6 +83,8 @@ function outputPanel(output) {
     Elements: count(output.elements),
     "Outside the interval": count(output.outside),
     "Not judged": output.unjudged > 0 && count(output.unjudged),
+    Unproven:
+      output.unproven > 0 && [count(output.unproven), " ", muted("far from the reference, in a very wide interval")],
     "Correctly rounded": percent(output.correctly_rounded),
     "Largest error": `${rounded(output.max_ulp, 4)} ULP`,
     "SHA-256": code(output.sha256),
@@ -105,14 +108,23 @@ function worstElements(elements) {
   });
 }
 
+const inputShapes = (check) => Object.entries(check?.inputs ?? {}).map(([name, { shape }]) => [name, shape]);
+
 function details(result, check) {
-  const slots = (tensors) =>
-    Object.entries(tensors).map(([name, { dtype, shape }]) => h("div", {}, `${name}: ${dtype} [${shape.join(", ")}]`));
+  // Results that an earlier release stored lack these three, and the catalogue of checks stands in.
+  const direction = result.direction ?? check?.direction;
+  const attrs = result.attrs ?? check?.attrs ?? {};
+  const shapes = result.shapes ? Object.entries(result.shapes) : inputShapes(check);
+  const slot = ([name, shape]) => {
+    const dtype = (check?.inputs[name] ?? check?.outputs[name])?.dtype;
+    return h("div", {}, `${name}: `, dtype && `${dtype} `, `[${shape.join(", ")}]`);
+  };
   const values = {
     Op: result.op,
     Dtype: result.dtype,
-    Attributes: check && Object.keys(check.attrs).length > 0 && code(JSON.stringify(check.attrs)),
-    Inputs: check && slots(check.inputs),
+    Direction: direction,
+    Attributes: Object.keys(attrs).length > 0 && code(JSON.stringify(attrs)),
+    Shapes: shapes.length > 0 && shapes.map(slot),
     "SHA-256 of the inputs": result.inputs_sha256 && code(result.inputs_sha256),
     Seed: result.seed,
     Implementation: result.implementation,

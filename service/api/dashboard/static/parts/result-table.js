@@ -1,12 +1,19 @@
 // Results, one on each row.
 
 import { h } from "../core/dom.js";
+import { count } from "../core/format.js";
 import { links } from "../core/links.js";
 import { gradeBadge, resultBadge } from "./badges.js";
 import { muted, prose, table } from "./layout.js";
 
 export function where({ backend, host, device }, showsHost) {
   return [h("span", { class: "whole" }, backend, " ", muted(device)), showsHost && h("small", { class: "line" }, host)];
+}
+
+/** A column with the sum of one field over a result's outputs, or false if that is 0 in every row. */
+function elementsColumn(results, field) {
+  const total = ({ outputs }) => outputs.reduce((sum, output) => sum + (output[field] ?? 0), 0);
+  return results.some(total) && ((result) => total(result) > 0 && count(total(result)));
 }
 
 export function resultTable(runId, results, showsHost) {
@@ -17,6 +24,8 @@ export function resultTable(runId, results, showsHost) {
     Backend: (result) => where(result, showsHost),
     Status: resultBadge,
     Grade: (result) => gradeBadge(result.grade),
+    "Not judged": elementsColumn(results, "unjudged"),
+    Unproven: elementsColumn(results, "unproven"),
     Cause: results.some(cause) && ((result) => cause(result) && muted(prose(cause(result)))),
   };
   return table(results, columns, (result) => result.index);
