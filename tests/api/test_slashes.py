@@ -13,10 +13,10 @@ def with_stray_slashes(path):
 
 def test_every_route_responds_as_it_does_without_stray_slashes(server, http):
     paths = http.get("/openapi.json").json()["paths"]
-    routes = [(method, re.sub(r"{\w+}", "x", path)) for path, methods in paths.items() for method in methods]
+    routes = [(method, re.sub(r"{\w+}", "relu.x", path)) for path, methods in paths.items() for method in methods]
     routes += [("get", path) for path in ("/docs", "/openapi.json", "/static", "/static/core/api.js", "/v1", "/")]
     for method, path in routes:
-        # Every route refuses this query by name, so none does its work.
+        # The routes refuse this query or that name, so none does its work.
         due = http.request(method, f"{path}?stranger=1")
         for variant in with_stray_slashes(path):
             response = http.request(method, f"{server.url}{variant}?stranger=1")

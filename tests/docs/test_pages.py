@@ -45,7 +45,7 @@ def test_the_readmes_kernel_passes():
     assert run_python(f"{code}\nprint('done')") == "done\n"
 
 
-@pytest.mark.parametrize("example", [0, pytest.param(1, marks=pytest.mark.extras)])
+@pytest.mark.parametrize("example", [0, 1, pytest.param(2, marks=pytest.mark.extras)])
 def test_python_examples_print_what_the_page_shows(example):
     page = "docs/your-kernel.md"
     assert_shows(run_python(blocks(page, "python")[example]), blocks(page, "text")[example])

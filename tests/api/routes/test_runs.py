@@ -242,3 +242,11 @@ def test_without_a_fleet_there_is_one_host(http):
     assert (host["name"], host["online"], host["role"]) == ("bench", True, "server")
     assert host["backends"] == http.get("/v1/backends").json()["backends"]
     assert [http.delete(f"/v1/hosts/{name}").status_code for name in ("bench", "other")] == [422, 404]
+
+
+@pytest.mark.parametrize("output", ["junit", "markdown"])
+def test_the_reports_of_a_passed_run_count_the_elements_that_were_not_judged(http, output):
+    run = http.post("/v1/runs?gate=true", json={"select": ["cast.to_int32"]}).raise_for_status().json()
+    [counts] = run["results"][0]["outputs"]
+    report = http.get(f"/v1/runs/{run['id']}", params={"output": output}).text
+    assert f"Not judged: {counts['unjudged']} of {counts['elements']} elements" in report

@@ -40,5 +40,7 @@ def test_a_composition_passes(op, function, dtype):
             raise NotImplementedError
         return torch.autograd.grad(function(x.requires_grad_(), **stated), x, upstream)
 
-    assert Client().check(function, op, dtype=dtype, tensors="torch")
-    assert Client().check(backward, op, dtype=dtype, tensors="torch", direction="grad")
+    assert Client().check(function, op, dtype=dtype, tensors="torch", acknowledge=["approximate"])
+    assert Client().check(
+        backward, op, dtype=dtype, tensors="torch", direction="grad", acknowledge=["NotImplementedError"]
+    )
