@@ -92,7 +92,7 @@ def _is_forward(function: Callable[..., Any], op: str, dtype: str, torch_device:
     def computes(direction: str) -> bool:
         probe = Trial(trial.service, Caller(function, op, direction, torch_device), RunOptions())
         checks = _checks(trial.service, op=op, suite="smoke", dtype=dtype, direction=direction)
-        return Report([probe.result_of(check) for check in checks]).grade not in (None, "wrong")
+        return any(probe.result_of(check).grade not in (None, "wrong") for check in checks)
 
     try:
         return (trial.caller.parameters.has_setting_for_tensor or computes("forward")) and not computes("grad")

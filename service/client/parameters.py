@@ -97,7 +97,7 @@ class Parameters:
     def _pytorch_names(self) -> list[PyTorchName]:
         """Those that it takes in PyTorch's meaning."""
         named = [each for each in self._known if each.name in self.keywords]
-        distinct = [each for each in named if not each.marks and not self._is_text_setting(each)]
+        distinct = [each for each in named if not each.marks and not self._keeps_its_default(each)]
         # `dim` alone may be the op's attribute or PyTorch's. Beside `keepdim` it is PyTorch's.
         follows_pytorch = bool(distinct) and not self._has(Parameter.VAR_KEYWORD)
         shared = [
@@ -105,9 +105,14 @@ class Parameters:
         ]
         return distinct + shared
 
-    def _is_text_setting(self, name: PyTorchName) -> bool:
-        """`padding="VALID"` follows another library, and is left to its default."""
-        return isinstance(self.keywords[name.name].default, str) and not name.is_dtype
+    def _keeps_its_default(self, name: PyTorchName) -> bool:
+        """Whether a parameter of this name is left alone: `dim=None` beside `axis`, or `padding="VALID"`."""
+        parameter = self.keywords[name.name]
+        if needs_value(parameter):
+            return False
+        is_redundant = bool(name.conveys) and all(attribute in self.keywords for attribute in name.conveys)
+        follows_another_library = isinstance(parameter.default, str) and not name.is_dtype
+        return is_redundant or follows_another_library
 
     def _can_be_called(self) -> bool:
         given = self._attribute_names | set(self.slots_by_keyword.values())

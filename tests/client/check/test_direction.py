@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
 from bf16check import CheckFailed, InvalidInput
 
@@ -29,6 +30,7 @@ FORWARD = {
     "all checks are skipped": ("scale", lambda x, scale=1, bias=0: x),
     "any number of tensors": ("softmax", lambda *args: softmax(args[0])),
     "an optional input takes X": ("rms_norm", rms_norm),
+    "one of an op's kinds": ("pool2d", lambda *args, **_: sliding_window_view(args[0], (3, 3), (2, 3)).max((4, 5))),
     "a binary op with a buffer": ("elementwise_mul", lambda x, y, out=None: x * y),
     "a binary op with any number": ("elementwise_add", lambda *args: args[0] + args[1]),
 }
@@ -38,7 +40,7 @@ FORWARD = {
 def test_it_is_told_that_a_backward_function_was_expected(client, name):
     op, function = FORWARD[name]
     with pytest.raises(CheckFailed, match=f"{EXPECTED}.* the forward function") as failure:
-        client.check(function, op, direction="grad", select="*.basic.*,*.strided.*")
+        client.check(function, op, direction="grad", select="*basic.*,*strided.*")
     report = failure.value.report
     assert ({result.status for result in report.results}, report.grade) == ({"error"}, None)
     assert str(failure.value).count(EXPECTED) == 1

@@ -75,6 +75,7 @@ IN_PYTORCH = [
     ("lookup_table_v2.basic", lambda w, ids, padding_idx=None: 0, {"padding_idx": None}),
 ]
 AS_RELEASED = [
+    ("softmax.basic", lambda x, axis=None, dim=None: 0, {"axis": -1}),
     ("reduce_sum.last_axis", lambda x, dim: 0, {"dim": [-1]}),
     ("reduce_sum.all", lambda x, dim=None: 0, "the function does not take the attribute reduce_all"),
     ("reduce_sum.basic", lambda x, **kw: 0, {"kw": {"dim": [0], "keep_dim": False, "reduce_all": False}}),
