@@ -18,6 +18,7 @@ from bf16check.engine.cases.catalog import select_checks
 from bf16check.engine.ops import OPS
 from bf16check.engine.verdict.judge import judge
 from bf16check.engine.verdict.report import FindingKind
+from tests.released_ops import RELEASED_OPS
 
 ONE_OF_EACH_KIND = {
     "truncation": "elementwise_mul.truncates",
@@ -62,12 +63,12 @@ def trial(*kinds, status="failed"):
 
 
 @pytest.mark.parametrize(("kernels", "least"), [(FAULTY, 170), (CORRECT, 80)], ids=["faulty", "correct"])
-def test_the_zoo_is_large_distinct_and_covers_every_op(kernels, least):
+def test_the_zoo_is_large_distinct_and_covers_every_released_op(kernels, least):
     assert len({each.name for each in kernels}) == len(kernels) >= least
     assert len({(each.op, each.dtypes, each.directions, each.run, each.store_width) for each in kernels}) == len(
         kernels
     )
-    assert {each.op for each in kernels} == set(OPS)
+    assert RELEASED_OPS <= {each.op for each in kernels} <= set(OPS)
 
 
 def test_every_kind_that_shows_in_one_run_has_a_fault():

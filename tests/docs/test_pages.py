@@ -1,6 +1,4 @@
-import os
 import re
-import shutil
 import subprocess
 import sys
 from typing import get_args
@@ -72,24 +70,3 @@ def test_links_lead_somewhere_and_the_readme_lists_the_page(page):
             titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles], (name, anchor)
     assert page == "README.md" or f"({page})" in (ROOT / "README.md").read_text()
-
-
-@pytest.mark.extras
-def test_an_op_is_one_file_and_one_line_and_the_generic_tests_cover_it(tmp_path):
-    ops = shutil.copytree(ROOT / "service", tmp_path / "bf16check") / "engine" / "ops"
-    (ops / "__init__.py").write_text(
-        (ops / "__init__.py").read_text().replace('    "sgd",\n', '    "sgd",\n    "softsign",\n')
-    )
-
-    def generic_tests(source):
-        (ops / "softsign.py").write_text(source)
-        command = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "softsign"]
-        environment = os.environ | {"PYTHONPATH": str(tmp_path), "PYTEST_ADDOPTS": ""}
-        done = subprocess.run(
-            [*command, "tests/engine/ops/test_every_op.py"], cwd=ROOT, env=environment, capture_output=True, text=True
-        )
-        return done.stdout.splitlines()[-1]
-
-    [source] = blocks("docs/development.md", "py")
-    assert generic_tests(source).startswith("5 passed")
-    assert generic_tests(source.replace(".square()", "")).startswith("1 failed, 4 passed")

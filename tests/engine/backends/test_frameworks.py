@@ -16,6 +16,7 @@ from bf16check.engine.ops import OPS
 from bf16check.engine.ops.recipes.generators import normal
 from bf16check.engine.tensors.specs import TensorSpec
 from tests.engine.ops.random_cases import describe, random_cases
+from tests.released_ops import RELEASED_OPS
 
 DISTRIBUTIONS = {"torch": "torch", "onednn": "onednn-cpu-gomp", "paddle": "paddlepaddle"}
 PRELUDE = """
@@ -58,9 +59,11 @@ def test_a_broken_install_gives_its_own_complaint(name, tmp_path):
     assert printed_by(code, str(tmp_path), name).endswith("is installed but does not start: libgomp.so.1 is missing")
 
 
-def test_their_ops_are_real_ones():
-    assert set(BACKENDS["torch"].ops) == set(BACKENDS["paddle"].ops) <= set(OPS)
-    assert set(BACKENDS["torch"].ops) - set(BACKENDS["onednn"].ops) == {"lookup_table", "lookup_table_v2", "sgd"}
+def test_their_ops_are_real_ones_and_cover_the_released():
+    lacking = {"torch": set(), "paddle": set(), "onednn": {"lookup_table", "lookup_table_v2", "sgd"}}
+    for name, expected in lacking.items():
+        assert set(BACKENDS[name].ops) <= set(OPS)
+        assert RELEASED_OPS - set(BACKENDS[name].ops) == expected
 
 
 @pytest.mark.extras

@@ -1,7 +1,6 @@
 """Names and inputs are a promise: the same name and seed give the same bytes, on every machine and in every release."""
 
 import hashlib
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,9 +9,7 @@ from bf16check.engine.cases.catalog import find_check, select_checks
 from bf16check.engine.ops import OPS
 from bf16check.engine.tensors.digests import digest_all
 from tests.cases import NUMPY
-
-PINNED = Path(__file__).with_name("pinned_inputs.txt")
-"""One line for each recipe, over all of its checks. `python -m tests.engine.cases.test_catalog` adds the new ones."""
+from tests.released_ops import PINNED, RELEASED_OPS
 
 
 def recipe_digest(name):
@@ -40,9 +37,8 @@ def test_seeds_and_slots_get_different_data():
     assert len({first["X"].tobytes(), first["Y"].tobytes(), second["X"].tobytes()}) == 3
 
 
-def test_every_released_op_has_a_numpy_kernel():
-    assert {name.partition(".")[0] for name in pinned()} == set(NUMPY.ops)
-    assert set(NUMPY.ops) <= set(OPS)
+def test_every_op_has_a_numpy_kernel_and_no_released_op_is_gone():
+    assert RELEASED_OPS <= set(NUMPY.ops) == set(OPS)
 
 
 def test_the_known_values_give_the_known_bits():

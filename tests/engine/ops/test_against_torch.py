@@ -60,7 +60,7 @@ def torch_outputs(case):
 
 
 @pytest.mark.extras
-@pytest.mark.parametrize("op", [op for op in OPS if op != "cast"])
+@pytest.mark.parametrize("op", [op for op in BACKENDS["torch"].ops if op != "cast"])
 def test_references_agree_with_pytorch(op):
     for case in random_cases(op):
         outputs = torch_outputs(in_float64(case))

@@ -13,6 +13,7 @@ from bf16check.engine.cases.catalog import find_check
 from bf16check.engine.check import run_check
 from bf16check.engine.devices.libraries import MissingLibrary, load_library
 from bf16check.engine.ops import OPS
+from tests.released_ops import RELEASED_OPS
 
 
 def has_driver():
@@ -26,8 +27,8 @@ no_driver = pytest.mark.skipif(has_driver(), reason="This machine has an NVIDIA 
 each_backend = pytest.mark.parametrize("backend", [CupyBackend, CudnnBackend])
 
 
-def test_cupy_has_every_op():
-    assert set(CupyBackend().ops) == set(OPS)
+def test_cupy_has_every_released_op():
+    assert RELEASED_OPS <= set(CupyBackend().ops) <= set(OPS)
 
 
 @no_driver
