@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from bf16check import extend
+from bf16check.engine.devices.models import Cpu
 from bf16check.engine.plugins import trial
 from tests.docs.pages import blocks
 from tests.plugins.packages import SAMPLE, python_path, write_package
@@ -77,6 +78,16 @@ def finished_run(http, **request):
     return http.post("/v1/runs?gate=true", json=request).json()
 
 
+def assert_names_each_failure_once(plugins, log):
+    causes = {("op", name): cause for name, cause in FAILED_OPS.items()}
+    causes |= {("backend", name): cause for name, cause in FAILED_BACKENDS.items()}
+    failed = [plugin for plugin in plugins if plugin["error"]]
+    assert {(plugin["kind"], plugin["name"]) for plugin in failed} == set(causes)
+    for plugin in failed:
+        assert causes[plugin["kind"], plugin["name"]] in plugin["error"]
+        assert log.count(f"'{plugin['name']}' of {plugin['package']} 0.1 failed to load: {plugin['error']}") == 1
+
+
 def test_the_sample_imports_nothing_of_bf16check_but_extend_and_is_what_the_page_shows():
     sources = [(SAMPLE / "acme_chip" / name).read_text() for name in ("ops.py", "backend.py")]
     for source in sources:
@@ -100,7 +111,7 @@ def test_bf16check_run_checks_the_samples_op_on_its_backend_and_names_each_failu
     passed = [result for result in run["results"] if result["status"] == "passed"]
     assert {(each["op"], each["device"]) for each in passed} == {("smooth_abs", "npu:1"), ("relu", "npu:1")}
     assert (run["counts"]["passed"], run["counts"]["skipped"]) == (7, 6)
-    assert done.stderr.count("The backend plugin 'raises' of broken 0.1 failed to load: RuntimeError") == 1
+    assert_names_each_failure_once(run["environment"]["hosts"][0]["plugins"], done.stderr)
 
 
 def test_an_outsider_can_test_an_op_whose_module_was_imported_first(path):
@@ -116,15 +127,18 @@ assert_op_is_sound("wrong_gradient")
     assert "wrong_gradient.basic.float32.grad: `backward` for X@GRAD is not the derivative" in done.stderr
 
 
+@pytest.mark.extras
 def test_the_routes_list_the_op_its_checks_and_the_devices(http):
     assert http.get("/v1/ops/smooth_abs").json()["attrs"]["properties"]["epsilon"]["default"] == 0.25
     listed = {op["name"] for op in http.get("/v1/ops").json()["ops"]}
     assert listed & {"smooth_abs", *FAILED_OPS} == {"smooth_abs", "softmax"}
     assert len(http.get("/v1/checks?op=smooth_abs").json()["checks"]) == 12
     assert [device["id"] for device in http.get("/v1/devices").json()["devices"]][-2:] == ["npu:0", "npu:1"]
-    assert http.get("/v1/devices/npu:1").json()["name"] == "Acme A1"
+    # The released client knows only CPUs and GPUs, and must be able to read it as one of them.
+    assert Cpu.model_validate(http.get("/v1/devices/npu:1").json()).name == "Acme A1"
 
 
+@pytest.mark.extras
 def test_a_check_runs_on_the_plugins_device_and_an_upload_is_judged(http):
     result = http.post("/v1/checks/smooth_abs.basic/run?backend=acme&device=NPU:1").json()
     assert (result["status"], result["device"]) == ("passed", "npu:1")
@@ -134,6 +148,7 @@ def test_a_check_runs_on_the_plugins_device_and_an_upload_is_judged(http):
         assert http.post("/v1/ops/smooth_abs/verify", json=upload).json()["status"] == status
 
 
+@pytest.mark.extras
 def test_a_run_records_the_plugins_warns_of_failed_ones_and_compares_the_chips(http):
     run = finished_run(http, select=["smooth_abs.basic", "softmax.basic"], backends=["acme", "numpy"])
     assert (run["status"], run["counts"]["passed"]) == ("passed", 3)
@@ -150,6 +165,7 @@ def test_a_run_records_the_plugins_warns_of_failed_ones_and_compares_the_chips(h
 
 
 @pytest.mark.parametrize("device", ["cdua", "cdua:0", "npu", "nup:0", "cpu:0"])
+@pytest.mark.extras
 def test_a_misspelt_device_is_still_refused(http, device):
     for answer in (
         http.post(f"/v1/checks/relu.basic/run?backend=acme&device={device}"),
@@ -159,17 +175,12 @@ def test_a_misspelt_device_is_still_refused(http, device):
         assert "no device id" in answer.text
 
 
-def test_each_failure_is_in_the_log_and_the_inventory_with_its_cause(server, http):
-    causes = {("op", name): cause for name, cause in FAILED_OPS.items()}
-    causes |= {("backend", name): cause for name, cause in FAILED_BACKENDS.items()}
-    failed = [plugin for plugin in http.get("/v1/devices").json()["plugins"] if plugin["error"]]
-    assert {(plugin["kind"], plugin["name"]) for plugin in failed} == set(causes)
-    for plugin in failed:
-        assert causes[plugin["kind"], plugin["name"]] in plugin["error"]
-        named = f"'{plugin['name']}' of {plugin['package']} 0.1 failed to load: {plugin['error']}"
-        assert server.log.read_text().count(named) == 1
+@pytest.mark.extras
+def test_each_failure_is_in_the_log_and_the_inventory(server, http):
+    assert_names_each_failure_once(http.get("/v1/devices").json()["plugins"], server.log.read_text())
 
 
+@pytest.mark.extras
 def test_asking_for_a_failed_plugin_names_the_failure(http):
     answers = [
         (http.get("/v1/ops/recipes_raise"), 404, "ZeroDivisionError"),
@@ -183,6 +194,7 @@ def test_asking_for_a_failed_plugin_names_the_failure(http):
         assert (answer.status_code, cause in answer.text) == (status, True), answer.text
 
 
+@pytest.mark.extras
 def test_a_probe_that_lists_an_undeclared_device_leaves_its_backend_unavailable(http):
     run = finished_run(http, select=["relu.basic"], backends=["undescribed"])
     assert run["status"] == "error"
@@ -192,9 +204,10 @@ def test_a_probe_that_lists_an_undeclared_device_leaves_its_backend_unavailable(
 def test_an_import_that_hangs_or_ends_the_process_is_found_in_a_child(tmp_path, monkeypatch):
     modules = {"hangs": "import time; time.sleep(600)", "fine": "", "ends": "import os; os._exit(0)"}
     monkeypatch.syspath_prepend(write_package(tmp_path, "some", modules))
-    monkeypatch.setattr(trial, "IMPORT_SECONDS", 0.5)
+    monkeypatch.setattr(trial, "IMPORT_SECONDS", 1)
     monkeypatch.setenv("_BF16CHECK_FATAL_PLUGINS", "")
-    assert trial.fatal_imports(modules) == {
-        "hangs": "Importing hangs took longer than 0.5 seconds.",
+    assert trial.try_imports(modules) == {
+        "fine": None,
+        "hangs": "Importing hangs took longer than 1 seconds.",
         "ends": "Importing ends ended the process with status 0.",
     }

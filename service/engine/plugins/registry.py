@@ -14,7 +14,7 @@ from typing import Protocol, TypeVar
 
 from ...errors import Bf16CheckError, InvalidInput, quote
 from .models import Plugin, failure_of
-from .trial import fatal_imports, parent_has_tried
+from .trial import parent_has_tried, try_imports
 
 _log = logging.getLogger(__name__)
 
@@ -90,8 +90,8 @@ class Registry(MutableMapping[str, Item]):
         entries = sorted(installed.select(group=GROUPS[self._kind]), key=lambda entry: (entry.name, _package(entry)))
         if not entries:
             return []
-        fatal = fatal_imports(_module(entry) for group in GROUPS.values() for entry in installed.select(group=group))
-        plugins = [self._load(entry, self._clash(entry, entries) or fatal.get(_module(entry))) for entry in entries]
+        fatal = try_imports(_module(entry) for group in GROUPS.values() for entry in installed.select(group=group))
+        plugins = [self._load(entry, self._clash(entry, entries) or fatal[_module(entry)]) for entry in entries]
         if not parent_has_tried():
             for failed in (plugin for plugin in plugins if plugin.error):
                 _log.warning(failed.failure)

@@ -29,47 +29,59 @@ os._exit(0)
 """
 
 
-def fatal_imports(modules: Iterable[str]) -> dict[str, str]:
-    """Takes names of modules, and gives those whose import would end or hang this process, each with what happened."""
+Findings = dict[str, str | None]
+"""By module, how its import ends the process, or None where it does not."""
+
+
+def try_imports(modules: Iterable[str]) -> Findings:
+    """Takes names of modules, and gives for each whether importing it would end or hang this process, and how."""
+    findings: Findings = dict.fromkeys(modules)
     for process in (os.getpid(), os.getppid()):
-        if (known := _findings_of(process)) is not None:
+        if (known := _findings_of(process)).keys() == findings.keys():
             return known
-    fatal: dict[str, str] = {}
-    untried = [module for module in dict.fromkeys(modules) if module not in sys.modules]
+    untried = [module for module in findings if module not in sys.modules]
     while untried:
-        last, status = _import_in_child(untried, fatal)
+        last, status = _import_in_child(untried, findings)
         if last not in untried:
             break
-        fatal[last] = f"Importing {last} {_ending(status)}."
+        findings[last] = f"Importing {last} {_ending(status)}."
         untried = untried[untried.index(last) + 1 :]
-    os.environ[_FINDINGS] = _as_variable(fatal)
-    return fatal
+    os.environ[_FINDINGS] = _as_variable(findings)
+    return findings
 
 
 def parent_has_tried() -> bool:
     """Whether the process that started this one has loaded the same plugins, and so has reported their failures."""
-    return _findings_of(os.getppid()) is not None
+    return bool(_findings_of(os.getppid()))
 
 
-def _findings_of(process: int) -> dict[str, str] | None:
+def _findings_of(process: int) -> Findings:
     owner, _, findings = os.environ.get(_FINDINGS, "").partition(" ")
-    return json.loads(findings) if owner == str(process) else None
+    return json.loads(findings) if owner == str(process) else {}
 
 
-def _as_variable(fatal: dict[str, str]) -> str:
-    return f"{os.getpid()} {json.dumps(fatal)}"
+def _as_variable(findings: Findings) -> str:
+    return f"{os.getpid()} {json.dumps(findings)}"
 
 
-def _import_in_child(modules: list[str], fatal: dict[str, str]) -> tuple[str, int]:
-    """Gives the module at which the child ended, which is empty if it got through, and the child's exit status."""
+def _import_in_child(modules: list[str], findings: Findings) -> tuple[str | None, int]:
+    """Gives the module at which the child ended, if it did not get through, and the child's exit status."""
     import subprocess
 
     command = [sys.executable, "-P", "-c", _CHILD, str(IMPORT_SECONDS), *modules]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), _FINDINGS: _as_variable(fatal)}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), _FINDINGS: _as_variable(findings)}
     nothing = subprocess.DEVNULL
-    child = subprocess.run(command, stdin=nothing, stdout=subprocess.PIPE, stderr=nothing, env=environment, text=True)
-    lines = child.stdout.splitlines()
-    return (lines[-1] if lines else ""), child.returncode
+    try:
+        child = subprocess.Popen(command, stdin=nothing, stdout=subprocess.PIPE, stderr=nothing, env=environment)
+    except OSError:  # No trial is possible, which is no fault of a plugin's.
+        return None, 0
+    with child:
+        status = child.wait()
+        # Only what is there: a process that a plugin has forked may hold the pipe open for ever.
+        assert child.stdout is not None
+        os.set_blocking(child.stdout.fileno(), False)
+        lines = (child.stdout.read() or b"").decode().splitlines()
+    return (lines[-1] if lines else None), status
 
 
 def _ending(status: int) -> str:

@@ -1,5 +1,6 @@
 import pytest
 
+from bf16check.engine.plugins.models import Plugin
 from bf16check.runs.analysis.twins import compare_twins, left_out
 from bf16check.runs.models import Environment
 from tests.runs.samples import gpu_host, outcome
@@ -85,3 +86,11 @@ def test_the_message_names_the_device_and_a_driver_of_its_own():
         "b/cuda:0 is the odd one out of 3 (Some card, cupy): it gives other bits than the majority on 1, and alone "
         "fails to repeat its own bits on 1 of 3 checks. It alone has the driver 575.51.03."
     ]
+
+
+@pytest.mark.parametrize("difference", [{}, {"version": "1.1"}, {"source": "edited"}])
+def test_only_devices_with_the_same_build_of_a_backends_plugin_are_twins(difference):
+    plugin = Plugin(kind="backend", name="cupy", package="acme", version="1.0", source="first")
+    hosts = [gpu_host("a"), gpu_host("b")]
+    hosts[0].plugins, hosts[1].plugins = [plugin], [plugin.model_copy(update=difference)]
+    assert len(twins_of(hosts, {})) == (0 if difference else 1)
