@@ -64,7 +64,7 @@ def test_after_the_steps_the_op_runs_and_make_test_is_green(tmp_path):
     assert run(run_checks).startswith("PASSED: 12 passed.")
     run("ruff check service")
     run("ruff format --check service")
-    run("pytest -q -n 2 -p tests.docs.without_older_ops")
+    run("pytest -q -p tests.docs.without_older_ops")  # On one core, as the other is busy with more of test-all.
 
     (checkout / OP_FILE).write_text(changed_files()[OP_FILE].replace(".square()", ""))
     failures = run(f"{run_its_tests} tests/engine/ops/test_every_op.py", status=1)
