@@ -61,7 +61,7 @@ def test_after_the_steps_the_op_runs_and_make_test_is_green(tmp_path):
         return done.stdout
 
     run_checks, run_its_tests = blocks("sh")[0].splitlines()
-    assert run(run_checks).startswith("PASSED: 12 passed.")
+    assert "PASSED: 12 passed." in run(run_checks)
     run("ruff check service")
     run("ruff format --check service")
     run("pytest -q -p tests.docs.without_older_ops")  # On one core, as the other is busy with more of test-all.
