@@ -1,7 +1,7 @@
 PYTHON ?= python3
 HOST ?= 127.0.0.1
 PORT ?= 8000
-BENCHMARKS ?= requests suites runs load fleet judge scoreboard conversion
+BENCHMARKS ?= startup requests suites runs load fleet judge scoreboard conversion
 
 # Without bytecode, each of the tests' many processes would compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE

@@ -40,17 +40,18 @@ class Unavailable(Bf16CheckError):
 
 
 def quote(value: object) -> str:
-    """The caller's own text for a message, cut short so that a large input is never echoed."""
+    """Takes a value of the caller's, and gives it in quotes for a message. A large input is cut short, never echoed."""
     text = str(value)
     return ascii(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "...")
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
-    """A message for a name that does not exist, with the nearest one that does."""
+    """Takes a name that does not exist, and gives a message with the nearest one that does."""
     by_lower_case = {each.lower(): each for each in known}
     message = f"Unknown {kind} {quote(name)}."
     is_short_list = len(by_lower_case) <= _MOST_LISTED
-    nearest = get_close_matches(name[:_LONGEST_QUOTE].lower(), by_lower_case, n=1, cutoff=0.6 if is_short_list else 0)
+    cutoff = 0.6 if is_short_list else 0  # A long list is not shown, so any hint is better than none.
+    nearest = get_close_matches(name[:_LONGEST_QUOTE].lower(), by_lower_case, n=1, cutoff=cutoff)
     if nearest:
         message += f" Did you mean '{by_lower_case[nearest[0]]}'?"
     if is_short_list:
@@ -59,7 +60,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
 
 
 def explain(error: "ValidationError", kind: str, known: Iterable[str]) -> str:
-    """Pydantic's first complaint as one sentence. `kind` says what the fields are, such as "attribute"."""
+    """Gives pydantic's first complaint as one sentence. `kind` says what the fields are, such as "attribute"."""
     # A misspelt name also leaves a field missing, and the misspelling is what helps.
     first = min(error.errors(include_url=False), key=lambda each: each["type"] != "extra_forbidden")
     if first["type"] == "model_type":

@@ -14,7 +14,7 @@ Number = Annotated[
 
 
 class ResponseModel(BaseModel):
-    """Data that the service gives. Readers ignore fields that they do not know, so an old client reads a new server."""
+    """Data that the service gives. Unknown fields are ignored, and `client/reading.py` accepts unknown values too."""
 
     model_config = ConfigDict(ser_json_inf_nan="strings")
 
@@ -26,7 +26,7 @@ class RequestModel(BaseModel):
 
     @classmethod
     def parse(cls, values: object, kind: str) -> Self:
-        """Raises InvalidInput. `kind` says what the fields are to the caller, such as "attribute"."""
+        """Gives the validated model, or raises InvalidInput. `kind` is the word for a field, such as "attribute"."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:

@@ -11,7 +11,6 @@ def devices(url: Url = None, as_json: AsJson = False) -> None:
     with open_service(url) as service:
         inventory = service.devices()
     if as_json:
-        # A later server may have a kind of device that is neither of the two in the model.
-        print(inventory.model_dump_json(indent=2, warnings=False))
+        print(inventory.model_dump_json(indent=2))
     else:
         print_inventory(inventory, Console(markup=False, emoji=False, highlight=False))

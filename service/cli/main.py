@@ -44,6 +44,9 @@ for command in (serve, devices, convert, checks, run, compare, verify, worker):
 
 
 def main() -> None:
+    if sys.argv[1:] == ["--version"]:  # To build the commands, Typer loads pydantic, which takes longer than the rest.
+        print(__version__)
+        sys.exit(Exit.PASSED)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A label that the locale lacks must not hide the verdict.
     try:

@@ -72,8 +72,7 @@ def run(
         finished = follow_with_progress(service, service.start_run(request))
     try:
         if as_json:
-            # A later server may have a kind of device that the model lacks.
-            print(finished.model_dump_json(indent=2, ensure_ascii=True, warnings=False), flush=True)
+            print(finished.model_dump_json(indent=2, ensure_ascii=True), flush=True)
         else:
             print(run_text(finished), flush=True)
     finally:  # Also when the reader of a pipe has left.

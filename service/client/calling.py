@@ -15,12 +15,12 @@ from ..engine.backends.torch.tensors import to_tensor
 from ..engine.cases.case import Signature
 from ..engine.cases.catalog import CheckInfo
 from ..engine.floats.formats import FORMATS, Array
-from ..engine.ops import find_op
 from ..engine.tensors.specs import GRAD, Shape, list_slot
 from ..engine.verdict.judge import require_outputs
 from ..errors import InvalidInput
 from . import pytorch_names
 from .arrays import arrays_by_slot
+from .op_declaration import OpDeclaration
 from .parameters import Parameters, holds, needs_value, parameter_names
 from .pytorch_names import Inexpressible, PyTorchName
 from .untested import Gap, Skip
@@ -54,8 +54,10 @@ class Call:
 class Caller:
     """Calls one function on the checks of one op. Without a `torch_device` it gets NumPy arrays."""
 
-    def __init__(self, function: Callable[..., Any], op: str, direction: str, torch_device: str | None) -> None:
-        self._function, self._op, self._torch_device = function, find_op(op), torch_device
+    def __init__(
+        self, function: Callable[..., Any], op: OpDeclaration, direction: str, torch_device: str | None
+    ) -> None:
+        self._function, self._op, self._torch_device = function, op, torch_device
         self.parameters = Parameters(function, self._op, direction)
 
     def plan(self, check: CheckInfo) -> Call:

@@ -47,7 +47,7 @@ def check_function(
         )
 
     torch_device = device if tensors == "torch" else None
-    trial = Trial(service, Caller(function, op, direction, torch_device), options)
+    trial = Trial(service, Caller(function, service.op(op), direction, torch_device), options)
     report = Report([trial.result_of(check) for check in checks], dict(trial.gaps))
     if direction == "grad" and not report.passed and _is_forward(function, op, dtype, torch_device, trial):
         reason = f"{trial.caller.parameters.how_to_call()} It seems to be the forward function."
@@ -90,7 +90,7 @@ def _is_forward(function: Callable[..., Any], op: str, dtype: str, torch_device:
     """
 
     def computes(direction: str) -> bool:
-        probe = Trial(trial.service, Caller(function, op, direction, torch_device), RunOptions())
+        probe = Trial(trial.service, Caller(function, trial.service.op(op), direction, torch_device), RunOptions())
         checks = _checks(trial.service, op=op, suite="smoke", dtype=dtype, direction=direction)
         return any(probe.result_of(check).grade not in (None, "wrong") for check in checks)
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ..runs.history import Which
     from ..runs.models import Run, RunSummary
     from ..runs.request import RunRequest
+    from .op_declaration import OpDeclaration
     from .runs import RunFilter
 
 _log = logging.getLogger(__name__)
@@ -44,6 +45,9 @@ class Service(Protocol):
 
     def checks(self, query: CheckQuery) -> list[CheckInfo]:
         """The named checks that match the query."""
+
+    def op(self, name: str) -> OpDeclaration:
+        """An op's slots and attributes."""
 
     def inputs(self, check: str, seed: int) -> Mapping[str, Array]:
         """A check's inputs by slot. They may be read-only."""

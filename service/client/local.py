@@ -29,6 +29,7 @@ from ..settings import load_settings
 from ..workers.dispatch import limits_of
 from ..workers.machine import Machine
 from .interface import Notify, OnProgress, TypedNumbers
+from .op_declaration import OpDeclaration
 from .runs import RunFilter, compare_results
 from .runtime import Runtime, release_runtime, runtime_for, started_runtime
 
@@ -41,6 +42,9 @@ class LocalService:
 
     def checks(self, query: CheckQuery) -> list[CheckInfo]:
         return query.listing().checks
+
+    def op(self, name: str) -> OpDeclaration:
+        return OpDeclaration.of(find_op(name))
 
     def inputs(self, check: str, seed: int) -> Mapping[str, Array]:
         return self._admitted(check).case(seed).tensors

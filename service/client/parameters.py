@@ -5,10 +5,9 @@ from collections.abc import Callable
 from inspect import Parameter, signature
 from typing import Any
 
-from ..engine.cases.signatures import upstream_slot
-from ..engine.ops.base import Op
 from ..errors import InvalidInput
 from . import pytorch_names
+from .op_declaration import OpDeclaration
 from .pytorch_names import PyTorchName
 
 _BY_POSITION = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
@@ -19,11 +18,11 @@ _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 class Parameters:
     """Takes a function, an op and a direction. Raises `InvalidInput` if no case of the op could call the function."""
 
-    def __init__(self, function: Callable[..., Any], op: Op[Any], direction: str) -> None:
+    def __init__(self, function: Callable[..., Any], op: OpDeclaration, direction: str) -> None:
         self._op, self._direction = op, direction
         self._required = [slot.name for slot in op.inputs if not slot.optional]
         if direction == "grad":
-            self._required.insert(0, upstream_slot(op))
+            self._required.insert(0, op.upstream_slot)
         self._optional = [slot.name for slot in op.inputs if slot.optional]
         self._known = pytorch_names.ATTRIBUTES.get(op.name, [])
         self._attribute_names = {*op.attributes.model_fields, *(each.name for each in self._known)}

@@ -67,19 +67,20 @@ def _read_fields(model: type[BaseModel], values: dict[str, Any]) -> BaseModel:
 
 
 def _read_union(members: tuple[Any, ...], value: Any) -> Any:
-    """Gives the first member that fits. A new kind of device, say, is read as the base class of the known kinds."""
-    for member in (*members, *_shared_bases(members)):
+    """Gives the value as the member that it fits best."""
+    for member in sorted(members, key=lambda member: _misfits(member, value)):
         with suppress(ValueError):
             return _read(member, value)
     raise ValueError("No member of the union fits.")
 
 
-def _shared_bases(members: tuple[Any, ...]) -> list[type[BaseModel]]:
-    models = [member for member in members if _is_model(member)]
-    if len(models) < 2:
-        return []
-    bases = [base for base in models[0].__mro__ if _is_model(base) and base is not BaseModel and base.model_fields]
-    return [base for base in bases if all(issubclass(model, base) for model in models)]
+def _misfits(annotation: Any, value: Any) -> int:
+    """Counts what validation has against a value, other than names that are not on a list."""
+    try:
+        _adapter(annotation).validate_python(value)
+    except ValidationError as refusal:
+        return sum(error["type"] != "literal_error" for error in refusal.errors())
+    return 0
 
 
 def _is_model(annotation: Any) -> bool:

@@ -1,4 +1,4 @@
-"""The interface over HTTP. It looks up no op, check or backend itself, so it works with a server's plugins."""
+"""The interface over HTTP. It needs no op, check or backend to be known here, so it works with a server's plugins."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ import io
 import json
 import secrets
 import time
+import urllib.parse
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
-from urllib.parse import quote
 
-from ..errors import Busy, InvalidInput, Unavailable
+from ..errors import Busy, InvalidInput, NotFound, Unavailable, quote
 from .connection import Connection
 from .interface import Notify, OnProgress, TypedNumbers
 from .reading import Model
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from ..runs.history import Which
     from ..runs.models import Run, RunSummary
     from ..runs.request import RunRequest
+    from .op_declaration import OpDeclaration
     from .runs import RunFilter
 
 _RESPONSE_SECONDS = 60
@@ -52,6 +53,12 @@ class RemoteService:
         from ..engine.cases.catalog import CheckList
 
         return self._connection.fetch(CheckList, "GET", _path("checks"), params=query.model_dump()).checks
+
+    def op(self, name: str) -> OpDeclaration:
+        from ..engine.ops.info import OpInfo
+        from .op_declaration import OpDeclaration
+
+        return OpDeclaration.from_server(self._connection.fetch(OpInfo, "GET", _path("ops", name)))
 
     def inputs(self, check: str, seed: int) -> Mapping[str, Array]:
         from ..engine.tensors.bundle import read_bundle
@@ -183,9 +190,11 @@ class RemoteService:
 
 
 def _path(*segments: str) -> str:
-    """A route under /v1. Each name stays one segment: dots alone would be read as a step up."""
-    escaped = [quote(each, safe="") if each.strip(".") else each.replace(".", "%2E") for each in segments]
-    return "/".join(["/v1", *escaped])
+    """Gives a route under /v1. A name that would lead to another route is refused: nothing has such a name."""
+    for segment in segments:
+        if segment in ("", ".", "..") or "/" in segment:
+            raise NotFound(f"No check, op or run is named {quote(segment)}.")
+    return "/v1/" + "/".join(urllib.parse.quote(segment, safe="") for segment in segments)
 
 
 def _bundle(tensors: Mapping[str, Array]) -> IO[bytes]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ..engine.verdict.description import describe
-from ..engine.verdict.policy import GRADES
+from ..engine.verdict.policy import grade_rank
 from ..engine.verdict.result import Result
 from ..engine.verdict.unjudged import ElementCounts
 from ..errors import Bf16CheckError
@@ -40,7 +40,7 @@ class Report:
     @property
     def grade(self) -> str | None:
         """The worst grade among the results, or None if nothing was judged."""
-        return max((result.grade for result in self.results if result.grade), key=GRADES.index, default=None)
+        return max((result.grade for result in self.results if result.grade), key=grade_rank, default=None)
 
     def __bool__(self) -> bool:
         return self.passed

@@ -10,6 +10,7 @@ import tempfile
 import threading
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, closing
+from multiprocessing.util import Finalize
 from pathlib import Path
 from weakref import WeakSet
 
@@ -134,8 +135,7 @@ def runtime_for(settings: Settings, user: object) -> Runtime:
             for unused in [other for other, runtime in _runtimes.items() if runtime.is_unused]:
                 _runtimes.pop(unused).stop()
             _runtimes[key] = Runtime(settings)
-            # `atexit` is too late: by then Python has stopped the threads that ending a run needs.
-            threading._register_atexit(stop_runtimes)  # type: ignore[attr-defined]
+            _stop_at_exit()
         _runtimes[key].users.add(user)
         return _runtimes[key]
 
@@ -154,6 +154,13 @@ def stop_runtimes() -> None:
         while _runtimes:
             _, runtime = _runtimes.popitem()
             runtime.stop()
+
+
+def _stop_at_exit() -> None:
+    # `atexit` is too late: by then Python has stopped the threads that ending a run needs.
+    threading._register_atexit(stop_runtimes)  # type: ignore[attr-defined]
+    # A child of `multiprocessing` first waits for its own children, and a pool that still runs would replace them.
+    Finalize(None, stop_runtimes, exitpriority=100)
 
 
 def _forget_parents_runtimes() -> None:

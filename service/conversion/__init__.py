@@ -1,1 +1,1 @@
-"""Conversion between float formats: from a file or some text, block by block, to a file or an answer."""
+"""Conversion between float formats: it reads a file or text, and writes a file or JSON, block by block."""

@@ -1,4 +1,4 @@
-"""One conversion: rounds a source's tensors as they are written out."""
+"""One conversion: rounds an input's tensors as they are written out."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -24,18 +24,22 @@ from .responses import Reports, array_json
 
 
 class Conversion:
-    def __init__(self, source: ConversionInput, options: Options, settings: Settings) -> None:
-        """Refuses an output that cannot hold the source. No tensor is read before it is written."""
-        self._source, self._options, self._target = source, options, FORMATS[options.to]
+    def __init__(self, parsed: ConversionInput, options: Options, settings: Settings) -> None:
+        """Takes an input whose headers have been read, and refuses an output format that cannot hold it.
+
+        No tensor is read before it is written.
+        """
+        self._input, self._options = parsed, options
+        self._target = FORMATS[options.to]
         self._floats = {
             name: tensor
-            for name, tensor in source.content.tensors.items()
-            if isinstance(tensor, LazyTensor) and (tensor.dtype in FLOAT_DTYPES or not source.is_checkpoint)
+            for name, tensor in parsed.content.tensors.items()
+            if isinstance(tensor, LazyTensor) and (tensor.dtype in FLOAT_DTYPES or not parsed.is_checkpoint)
         }
-        self._others = [name for name in source.content.tensors if name not in self._floats]
-        self.output: OutputFormat = options.output or ("json" if source.format in TEXT_FORMATS else source.format)
+        self._others = [name for name in parsed.content.tensors if name not in self._floats]
+        self.output: OutputFormat = options.output or ("json" if parsed.format in TEXT_FORMATS else parsed.format)
         self.elements = sum(tensor.size for tensor in self._floats.values())
-        self.warnings = source.warnings + self._losses()
+        self.warnings = parsed.warnings + self._omissions()
         self.on_progress: Callable[[int], None] | None = None
         """Is told how many of `elements` are done."""
         self._done = 0
@@ -52,21 +56,25 @@ class Conversion:
                 f"({settings.max_json_bytes} bytes). Ask for a binary output, or for the report."
             )
 
-    def _losses(self) -> list[str]:
-        losses = []
+    def _omissions(self) -> list[str]:
+        """Gives a warning for each part of the input that the output format has no place for."""
+        warnings = []
         if self._others and self.output == "json":
-            losses.append(f"Left out {len(self._others)} tensors that are no floats, such as {quote(self._others[0])}.")
-        if self._source.content.metadata and self.output not in ("safetensors", "report"):
-            losses.append(f"Left out the file's metadata, as {self.output} has no place for it.")
-        return losses
+            warnings.append(
+                f"Left out {len(self._others)} tensors that are no floats, such as {quote(self._others[0])}."
+            )
+        if self._input.content.metadata and self.output not in ("safetensors", "report"):
+            warnings.append(f"Left out the file's metadata, as {self.output} has no place for it.")
+        return warnings
 
     def in_one_pass(self) -> tuple[int, Iterator[Chunk]] | None:
-        """The output's size and chunks, if each chunk needs no more of the source than its next block."""
-        content = self._source.content
+        """Gives the output's size and chunks. None unless each chunk needs no more of the input than its next block."""
+        content = self._input.content
         keeps_order = self.output != "safetensors" or aligned_order(self._checkpoint()) == list(content.tensors)
         return self._sized_chunks() if content.is_sequential and keeps_order else None
 
     def write(self, target: IO[bytes]) -> None:
+        """Reads and rounds the tensors, and writes them to `target` in the output format."""
         if self.output == "npz":
             write_npz(self._checkpoint().unpacked(), target)
         elif self.output == "json":
@@ -74,11 +82,14 @@ class Conversion:
         elif self.output == "report":
             target.write(self._reports().model_dump_json().encode())
         elif sized := self._sized_chunks():
-            target.writelines(sized[1])
+            _, chunks = sized
+            target.writelines(chunks)
         else:
-            target.writelines(write_text(self._rounded(next(iter(self._floats)))))
+            [name] = self._floats
+            target.writelines(write_text(self._rounded(name)))
 
     def _sized_chunks(self) -> tuple[int, Iterator[Chunk]] | None:
+        """Gives the output's size and chunks, for a format whose size is known beforehand."""
         if self.output == "safetensors":
             return write_safetensors(self._checkpoint())
         if self.output not in ("npy", "raw"):
@@ -89,10 +100,12 @@ class Conversion:
         return len(npy_header(tensor)) + tensor.nbytes, write_npy(tensor)
 
     def _checkpoint(self) -> Checkpoint:
-        content = self._source.content
+        content = self._input.content
         return replace(content, tensors=content.tensors | {name: self._rounded(name) for name in self._floats})
 
     def _rounded(self, name: str, report: LossReport | None = None) -> LazyTensor:
+        """Gives a tensor that is rounded as it is read. Its loss is added to `report`."""
+
         def blocks() -> Iterator[Array]:
             rounder = Rounder(self._target, self._options.rounding, self._options.seed, name)
             for block in self._floats[name].blocks():
@@ -107,12 +120,15 @@ class Conversion:
         return LazyTensor(self._target.dtype, self._floats[name].shape, blocks)
 
     def _json(self) -> Iterator[bytes]:
-        if not self._source.is_checkpoint:
-            yield from self._array_json(next(iter(self._floats)), self.warnings)
+        if not self._input.is_checkpoint:
+            [name] = self._floats
+            yield from self._array_json(name, self.warnings)
             return
         yield b'{"tensors":{'
         for index, name in enumerate(self._floats):
-            yield (b"," if index else b"") + to_json(name) + b":"
+            if index:
+                yield b","
+            yield to_json(name) + b":"
             yield from self._array_json(name, [])
         yield b'},"warnings":%s}' % to_json(self.warnings)
 
@@ -139,7 +155,7 @@ class Conversion:
 
 
 def convert_vector(values: Array, options: Options) -> bytes:
-    """The JSON that a `Conversion` of these values writes, without the cost of its blocks and formats."""
+    """Takes a flat array, and gives the JSON that a `Conversion` writes, without the cost of its blocks and formats."""
     target, report = FORMATS[options.to], LossReport()
     rounded = Rounder(target, options.rounding, options.seed, ARRAY_NAME).round(values)
     report.add(values, rounded, target)
@@ -150,8 +166,8 @@ def convert_vector(values: Array, options: Options) -> bytes:
 def convert_file(
     path: Path, target: Path, options: Options, settings: Settings, is_form: bool
 ) -> tuple[OutputFormat, list[str]]:
-    """A whole conversion as one call, which a worker process can make. Gives the format written and the warnings."""
-    with open_file(path, options, settings, target.parent, is_form) as source, target.open("wb") as output:
-        conversion = Conversion(source, options, settings)
+    """Converts the file `path` to `target`, and gives the format written and the warnings. A worker can call it."""
+    with open_file(path, options, settings, target.parent, is_form) as parsed, target.open("wb") as output:
+        conversion = Conversion(parsed, options, settings)
         conversion.write(output)
     return conversion.output, conversion.warnings

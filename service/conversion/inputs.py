@@ -37,6 +37,8 @@ _JSON_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*+([\[{])")
 
 @dataclass(frozen=True)
 class ConversionInput:
+    """An input's format and its tensors, which may not have been read yet. A lone array is named `ARRAY_NAME`."""
+
     format: Format
     content: Checkpoint
     warnings: list[str] = field(default_factory=list)
@@ -47,18 +49,19 @@ class ConversionInput:
 
 
 def sniffed_format(head: bytes, options: Options) -> Format | None:
-    """None for JSON or text, which only parsing tells apart."""
+    """Takes an input's first bytes, and gives its format. None for JSON or text, which only parsing tells apart."""
     if options.format == "raw":
         return "raw"
     found = binary_format(head)
-    if options.format and options.format != found and (found or options.format not in TEXT_FORMATS):
+    fits = options.format in (None, found) or (found is None and options.format in TEXT_FORMATS)
+    if not fits:
         signature = f"the signature of {found}" if found else "no such signature"
         raise InvalidInput(f"The format is given as {options.format}, but the input has {signature}.")
     return options.format or found
 
 
 def size_setting(format: Format | None) -> str:
-    """The setting that limits an input of this format."""
+    """Gives the name of the setting that limits an input of this format."""
     return "max_json_bytes" if format in (None, *TEXT_FORMATS) else "max_file_bytes"
 
 
@@ -66,7 +69,7 @@ def size_setting(format: Format | None) -> str:
 def open_file(
     path: Path, options: Options, settings: Settings, scratch: Path | None, is_form: bool = False
 ) -> Iterator[ConversionInput]:
-    """Reads only the headers of a binary file. Its tensors can be read until the block ends."""
+    """Gives a file as an input. Of a binary one it reads the headers, and the tensors can be read within the block."""
     with path.open("rb") as stream:
         yield read_binary(stream, path, options, settings, scratch) or read_characters(stream.read(), options, is_form)
 
@@ -74,8 +77,12 @@ def open_file(
 def read_binary(
     stream: IO[bytes], path: Path, options: Options, settings: Settings, scratch: Path | None
 ) -> ConversionInput | None:
-    """None for JSON and text. `stream` holds the bytes of `path`, of which only the header is read by that name."""
-    head, size = stream.read(HEAD_BYTES), stream.seek(0, io.SEEK_END)
+    """Gives a binary file as an input, or None for JSON and text.
+
+    `stream` holds the bytes of `path`, of which only a safetensors header is read by that name.
+    """
+    head = stream.read(HEAD_BYTES)
+    size = stream.seek(0, io.SEEK_END)
     stream.seek(0)
     format = sniffed_format(head, options)
     require_within(size, settings, size_setting(format), "The input")
@@ -98,46 +105,55 @@ def read_binary(
 
 
 def require_within(size: int, settings: Settings, setting: str, what: str) -> None:
+    """Raises TooLarge if `size` is beyond the setting of that name. `what` begins the message."""
     if size > (limit := getattr(settings, setting)):
         raise TooLarge(f"{what} is larger than BF16CHECK_{setting.upper()} ({limit} bytes).")
 
 
 def read_characters(data: bytes, options: Options, is_form: bool = False) -> ConversionInput:
-    """JSON if it parses, and otherwise text. `is_form` says that it was sent as curl's `-d` sends it."""
-    opening = found[1] if (found := _JSON_OPENING.match(data)) else None
-    may_be_stripped = is_form and opening is None and bool(data) and b"\n" not in data and b"\0" not in data
+    """Gives the input as JSON if it parses, and otherwise as text. `is_form` says that curl's `-d` may have sent it."""
+    match = _JSON_OPENING.match(data)
+    opening = match[1] if match else None
+    may_be_stripped = is_form and opening is None and _is_one_line(data)
     try:
-        source = _read_json_or_text(data, options, must_be_json=options.format == "json" or opening == b"{")
+        parsed = _read_json_or_text(data, options, must_be_json=options.format == "json" or opening == b"{")
     except InvalidInput as error:
         raise InvalidInput(f"{error} {_CURL_ADVICE}" if may_be_stripped else str(error)) from None
     if may_be_stripped:
-        source.warnings.append(_CURL_ADVICE)
-    return source
+        parsed.warnings.append(_CURL_ADVICE)
+    return parsed
+
+
+def _is_one_line(data: bytes) -> bool:
+    return bool(data) and b"\n" not in data and b"\0" not in data
 
 
 def _read_json_or_text(data: bytes, options: Options, must_be_json: bool) -> ConversionInput:
     if options.format != "text":
         try:
-            return _parsed("json", read_json_tensor(parse_json(data), options.source_dtype, "JSON"), options, [])
+            return _from_text("json", read_json_tensor(parse_json(data), options.source_dtype, "JSON"), options, [])
         except NotJson:
             if must_be_json:
                 raise
     array, warnings = read_text(decode_text(data), options.source_dtype)
-    return _parsed("text", array, options, warnings)
+    return _from_text("text", array, options, warnings)
 
 
 def read_typed(text: str, are_bits: bool, options: Options) -> ConversionInput:
-    """Values or bits from a query or a command line."""
+    """Takes values or bit patterns from a query or a command line, and gives them as an input."""
     if options.format == "json" and not are_bits:
         return read_characters(text.encode(errors="replace"), options)
     if options.format not in (None, "text"):
         raise InvalidInput(f"The format {options.format} is for a file, and these are typed numbers. Leave it out.")
     array, warnings = read_text(text, options.source_dtype, are_bits)
-    return _parsed("text", array, options, warnings)
+    return _from_text("text", array, options, warnings)
 
 
-def _parsed(format: Format, array: Array, options: Options, warnings: list[str]) -> ConversionInput:
-    if options.source_dtype in ("bfloat16", "float16", "float32") and (infinite := np.count_nonzero(np.isinf(array))):
+def _from_text(format: Format, array: Array, options: Options, warnings: list[str]) -> ConversionInput:
+    """Gives an array that was parsed from JSON or text as an input."""
+    was_narrowed = options.source_dtype in ("bfloat16", "float16", "float32")
+    infinite = np.count_nonzero(np.isinf(array)) if was_narrowed else 0
+    if infinite:
         warnings.append(
             f"{infinite} of the values are infinite as {options.source_dtype}, before any conversion. "
             "The report does not count them as overflowed."
@@ -148,27 +164,29 @@ def _parsed(format: Format, array: Array, options: Options, warnings: list[str])
 def _array(
     format: Format, tensor: LazyTensor, options: Options, warnings: list[str], is_sequential: bool = True
 ) -> ConversionInput:
-    named = options.source_dtype
+    """Gives one array as an input, with `from` and `shape` applied."""
+    stated = options.source_dtype
     if tensor.dtype not in FLOAT_DTYPES and tensor.dtype.kind not in "iu":
         raise InvalidInput(
             f"The array's dtype is {quote(tensor.dtype)}. Only integers and floats of 16 to 64 bits are converted."
         )
-    if named is None:
+    if stated is None:
         if tensor.dtype == np.uint16:
             raise InvalidInput(
                 "A uint16 array may hold bfloat16 bit patterns or integers. "
                 "Say which: from=bfloat16 for bits, from=uint16 for integers."
             )
-    elif named in ("bfloat16", "float16") and tensor.dtype in (np.uint16, np.int16):
-        tensor = tensor.view(numpy_dtype(named))
-    elif tensor.dtype != numpy_dtype(named):
-        raise InvalidInput(f"The input says that it is {tensor.dtype}, but 'from' says {named}. Leave 'from' out.")
+    elif stated in ("bfloat16", "float16") and tensor.dtype in (np.uint16, np.int16):
+        tensor = tensor.view(numpy_dtype(stated))
+    elif tensor.dtype != numpy_dtype(stated):
+        raise InvalidInput(f"The input says that it is {tensor.dtype}, but 'from' says {stated}. Leave 'from' out.")
     if options.shape is not None:
         tensor = replace(tensor, shape=fitted_shape(options.shape, tensor.size))
     return ConversionInput(format, Checkpoint({ARRAY_NAME: tensor}, is_sequential=is_sequential), warnings)
 
 
 def _checkpoint(format: Format, content: Checkpoint, options: Options) -> ConversionInput:
+    """Gives a file of named tensors as an input, with `from` applied to those of uint16."""
     if options.shape is not None:
         raise InvalidInput(f"Each tensor of a {format} file has its own shape. Leave 'shape' out.")
     plain = {name: tensor for name, tensor in content.tensors.items() if isinstance(tensor, LazyTensor)}
@@ -176,14 +194,14 @@ def _checkpoint(format: Format, content: Checkpoint, options: Options) -> Conver
         if tensor.dtype.kind == "f" and tensor.dtype not in FLOAT_DTYPES:
             raise InvalidInput(f"Tensor {quote(name)} is a long double, whose layout is unknown. Save it as float64.")
 
-    named, warnings = options.source_dtype, []
+    stated, warnings = options.source_dtype, []
     maybe_bits = {name: tensor for name, tensor in plain.items() if tensor.dtype == np.uint16}
-    if maybe_bits and named in ("bfloat16", "float16"):
-        floats = {name: tensor.view(numpy_dtype(named)) for name, tensor in maybe_bits.items()}
+    if maybe_bits and stated in ("bfloat16", "float16"):
+        floats = {name: tensor.view(numpy_dtype(stated)) for name, tensor in maybe_bits.items()}
         content = replace(content, tensors=content.tensors | floats)
-    elif named is not None and all(tensor.dtype != numpy_dtype(named) for tensor in plain.values()):
-        raise InvalidInput(f"'from' says {named}, but the file holds no such tensor. Leave 'from' out.")
-    elif maybe_bits and named != "uint16":
+    elif stated is not None and all(tensor.dtype != numpy_dtype(stated) for tensor in plain.values()):
+        raise InvalidInput(f"'from' says {stated}, but the file holds no such tensor. Leave 'from' out.")
+    elif maybe_bits and stated != "uint16":
         warnings.append(
             f"Tensors of uint16, such as {quote(next(iter(maybe_bits)))}, were passed through as integers. "
             "If they are bfloat16 bit patterns, give from=bfloat16."

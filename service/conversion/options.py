@@ -13,7 +13,7 @@ from ..models import RequestModel
 
 Format = Literal["json", "text", "npy", "npz", "safetensors", "raw"]
 OutputFormat = Literal[Format, "report"]
-SourceName = Annotated[
+InputDtype = Annotated[
     Literal[
         "bfloat16", "float16", "float32", "float64",
         "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
@@ -26,7 +26,7 @@ _SUFFIXES: dict[str, OutputFormat] = {".csv": "text", ".txt": "text", ".bin": "r
 _SUFFIXES |= {f".{name}": name for name in get_args(OutputFormat)}
 
 WARNINGS_HEADER = "Bf16check-Warnings"
-"""Carries the warnings as a JSON list, since a binary answer has no place for them."""
+"""Carries the warnings as a JSON list, since a binary response has no place for them."""
 
 
 def format_of_suffix(path: Path) -> OutputFormat | None:
@@ -50,7 +50,7 @@ ShapeText = Annotated[
 
 class Options(RequestModel):
     to: FloatName = Field("bfloat16", description="The dtype to round to.")
-    source_dtype: SourceName | None = Field(
+    source_dtype: InputDtype | None = Field(
         None,
         alias="from",
         description="The source dtype, where the input does not say: "
@@ -62,6 +62,6 @@ class Options(RequestModel):
         None, description="The input's format. By default it is told by the signature, the Content-Type or the text."
     )
     output: OutputFormat | None = Field(
-        None, description="The answer's format. By default that of a binary input, and `json` for the rest."
+        None, description="The output's format. By default that of a binary input, and `json` for the rest."
     )
     shape: ShapeText | None = Field(None, description="Another shape for the same elements, such as `2,3`.")

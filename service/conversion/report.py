@@ -19,47 +19,49 @@ _FEW = 16
 @with_config(ConfigDict(json_schema_serialization_defaults_required=True))
 @dataclass
 class LossReport:
-    """What rounding did. NaNs and infinities of the source stay what they are, and count as exact."""
+    """What rounding did. NaNs and infinities of the input stay what they are, and count as exact."""
 
     elements: int = 0
     inexact: Annotated[int, Field(description="Values that changed, by overflow and underflow too.")] = 0
     overflowed: Annotated[int, Field(description="Values that became infinite or, toward zero, hit the ceiling.")] = 0
     underflowed: Annotated[int, Field(description="Values that were not zero and became zero.")] = 0
-    nan: Annotated[int, Field(description="NaNs in the source.")] = 0
+    nan: Annotated[int, Field(description="NaNs in the input.")] = 0
     max_abs_error: Annotated[float, Field(description="Over the values that did not overflow.")] = 0.0
     max_rel_error: Annotated[float, Field(description="Over the same values. An underflow makes it 1.")] = 0.0
 
-    def add(self, source: Array, rounded: Array, target: FloatFormat) -> None:
-        """Counts in one more flat block."""
-        self.elements += source.size
+    def add(self, values: Array, rounded: Array, target: FloatFormat) -> None:
+        """Takes a flat block of values and what they were rounded to, and adds their loss."""
+        self.elements += values.size
         # Truncation hides an overflow behind the largest value. In every mode, it errs by the last step or more.
         overflow_error = math.ldexp(target.unit_roundoff, target.max_exponent + 1)
-        if source.size <= _FEW and source.dtype.kind not in "iu":
-            for value, result in zip(source.tolist(), rounded.tolist(), strict=True):
+        if values.size <= _FEW and values.dtype.kind not in "iu":
+            for value, result in zip(values.tolist(), rounded.tolist(), strict=True):
                 self._add_value(value, result, overflow_error)
         else:
-            for start in range(0, source.size, CACHED_ELEMENTS):
+            for start in range(0, values.size, CACHED_ELEMENTS):
                 piece = slice(start, start + CACHED_ELEMENTS)
-                self._add_piece(source[piece], rounded[piece], overflow_error)
+                self._add_piece(values[piece], rounded[piece], overflow_error)
 
     def _add_value(self, value: float, result: float, overflow_error: float) -> None:
         if math.isnan(value):
             self.nan += 1
         elif result != value:
             self.inexact += 1
-            self.underflowed += result == 0
-            if (error := abs(result - value)) >= overflow_error:
+            if result == 0:
+                self.underflowed += 1
+            error = abs(result - value)
+            if error >= overflow_error:
                 self.overflowed += 1
             else:
                 self._add_errors(error, error / abs(value))
 
     @np.errstate(all="ignore")
-    def _add_piece(self, source: Array, rounded: Array, overflow_error: float) -> None:
-        high, low = exact_magnitude(source)
+    def _add_piece(self, values: Array, rounded: Array, overflow_error: float) -> None:
+        high, low = exact_magnitude(values)
         result = np.abs(rounded.astype(np.float64))
         error, magnitude = np.abs(result - high - low), high + low
         self.inexact += _count(error > 0)
-        if not error.max() < overflow_error:  # Also with a NaN or an infinity in the source.
+        if not error.max() < overflow_error:  # Also with a NaN or an infinity in the input.
             self.overflowed += _count(error >= overflow_error)
             self.nan += _count(np.isnan(magnitude))
             error[~(error < overflow_error)] = 0
@@ -78,8 +80,13 @@ def _count(mask: Array) -> int:
 
 
 def total_of(reports: Collection[LossReport]) -> LossReport:
-    total = LossReport()
-    for report in reports:
-        for name, value in vars(report).items():
-            setattr(total, name, (max if name.startswith("max_") else sum)((getattr(total, name), value)))
-    return total
+    """Gives the report of several tensors together."""
+    return LossReport(
+        elements=sum(each.elements for each in reports),
+        inexact=sum(each.inexact for each in reports),
+        overflowed=sum(each.overflowed for each in reports),
+        underflowed=sum(each.underflowed for each in reports),
+        nan=sum(each.nan for each in reports),
+        max_abs_error=max((each.max_abs_error for each in reports), default=0.0),
+        max_rel_error=max((each.max_rel_error for each in reports), default=0.0),
+    )

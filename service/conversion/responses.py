@@ -1,4 +1,4 @@
-"""The JSON that a conversion answers with."""
+"""The JSON responses of a conversion."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -42,7 +42,7 @@ class Reports(ResponseModel):
 
 
 def array_json(rounded: Array, target: FloatFormat, report: LossReport, warnings: list[str]) -> Iterator[bytes]:
-    """A `ConvertedArray`. A large one comes in pieces: as one model, millions of elements would take gigabytes."""
+    """Gives the JSON of a `ConvertedArray`, in pieces: as one model, millions of elements would take gigabytes."""
     values = rounded.ravel()
     opening = {"dtype": target.name, "shape": rounded.shape}
     closing = {"warnings": warnings, "report": vars(report)}
@@ -54,7 +54,9 @@ def array_json(rounded: Array, target: FloatFormat, report: LossReport, warnings
     for name, listed in _LISTS.items():
         yield b',"%s":[' % name.encode()
         for index, piece in enumerate(pieces(values)):
-            yield (b"," if index else b"") + json_items(listed(piece, target))
+            if index:
+                yield b","
+            yield json_items(listed(piece, target))
         yield b"]"
     yield b"," + to_json(closing)[1:]
 

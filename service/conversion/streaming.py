@@ -1,4 +1,4 @@
-"""Converting a file while it arrives. Only the result is stored, and a bad header is refused at once."""
+"""Converting a file while it is uploaded. Only the result is stored, and a bad header is refused at once."""
 
 import io
 from collections import deque
@@ -18,28 +18,30 @@ class UploadStream(io.RawIOBase):
     """A file of known size that forgets each chunk once a read has started past it."""
 
     def __init__(self, head: bytes, size: int) -> None:
-        """`head` holds the file's whole header."""
+        """Takes the file's first bytes, which hold its whole header, and its size."""
         self.head, self.size = head, size
         self._chunks = deque([head])
         self._forgotten = self._position = 0
-        self._arrived = len(head)
+        self._received = len(head)
 
     def extend(self, chunks: list[bytes]) -> None:
         self._chunks.extend(chunks)
-        self._arrived += sum(map(len, chunks))
+        self._received += sum(map(len, chunks))
 
     def can_read(self, size: int) -> bool:
-        return self._arrived >= min(self._position + size, self.size)
+        return self._received >= min(self._position + size, self.size)
 
     def read(self, size: int = -1) -> bytes:
         while self._chunks and self._forgotten + len(self._chunks[0]) <= self._position:
             self._forgotten += len(self._chunks.popleft())
-        start, parts = self._position - self._forgotten, []
+        start = self._position - self._forgotten
         if start < 0 or size < 0:
-            raise io.UnsupportedOperation("An arriving file is read forward, block by block.")
+            raise io.UnsupportedOperation("An upload is read forward, block by block.")
+        parts = []
         for chunk in self._chunks:
             parts.append(chunk[start : start + size])
-            start, size = 0, size - len(parts[-1])
+            start = 0
+            size -= len(parts[-1])
             if not size:
                 break
         data = b"".join(parts)  # Of bytes, unlike views, this copy lets other threads run.
@@ -47,7 +49,8 @@ class UploadStream(io.RawIOBase):
         return data
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self.size)[whence]
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self.size}
+        self._position = origins[whence] + offset
         return self._position
 
 
@@ -63,19 +66,27 @@ class StreamingConversion:
     def start(
         cls, file: UploadStream, options: Options, settings: Settings, scratch: Path
     ) -> "StreamingConversion | None":
-        """None for a conversion that needs the whole file first."""
+        """Takes an upload whose header has been received. Gives None for a conversion that needs the whole file."""
         # The safetensors library checks a header only in a file of the full size. The rest is a hole on disk.
         with (scratch / "header").open("wb") as stand_in:
             if options.format == "safetensors":
                 stand_in.write(file.head)
                 stand_in.truncate(file.size)
-        source = read_binary(cast(IO[bytes], file), scratch / "header", options, settings, scratch)
-        if source is None or not (sized := (conversion := Conversion(source, options, settings)).in_one_pass()):
+        parsed = read_binary(cast(IO[bytes], file), scratch / "header", options, settings, scratch)
+        if parsed is None:
             return None
-        return cls(conversion, sized[0], file, sized[1])
+        conversion = Conversion(parsed, options, settings)
+        one_pass = conversion.in_one_pass()
+        if one_pass is None:
+            return None
+        size, chunks = one_pass
+        return cls(conversion, size, file, chunks)
 
     def advance(self, target: IO[bytes], chunks: list[bytes]) -> None:
-        """Writes as much of the result as has become possible: after the file's last chunk, all of it."""
+        """Takes the upload's next chunks, and writes as much of the result as it can: after the last, all of it."""
         self._file.extend(chunks)
-        while self._file.can_read(BLOCK_BYTES) and (chunk := next(self._result, None)) is not None:
+        while self._file.can_read(BLOCK_BYTES):
+            chunk = next(self._result, None)
+            if chunk is None:
+                return
             target.write(chunk)

@@ -4,10 +4,8 @@ from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints
 
-from ..engine.floats.formats import CaseDtype
-from ..engine.ops.recipes.recipe import Suite
+from ..engine.names import CaseDtype, Direction, Suite
 from ..engine.options import DeviceId, Repeat, Seed
-from ..engine.tensors.specs import Direction
 from ..engine.verdict.policy import Policy
 from ..globs import matches
 from ..settings import split_commas

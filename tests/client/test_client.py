@@ -5,14 +5,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from bf16check import Bf16CheckError, Client, InvalidInput, NotFound
+from bf16check import Bf16CheckError, Client, InvalidInput, NotFound, Result
 from tests.servers import free_port
-
-
-@pytest.fixture(params=["in process", "remote"])
-def client(request):
-    with Client(request.getfixturevalue("server").url if request.param == "remote" else None) as each:
-        yield each
 
 
 def softmax(x, axis=-1):
@@ -88,3 +82,32 @@ def test_the_client_needs_neither_the_web_stack_nor_pytorch():
         "import sys; from bf16check import Client; Client(); print({'fastapi', 'torch', 'service'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_name_stays_one_segment_of_the_route(client):
+    for name in ("..", "relu.basic/", "a b#c", ""):
+        with pytest.raises(NotFound):
+            client.inputs(name)
+
+
+def test_an_attribute_that_is_no_value_is_refused(client):
+    x = np.ones(3, np.float32)
+    with pytest.raises(InvalidInput, match="ttribute"):
+        client.verify_op("softmax", {"X": x}, {"Out": x}, {"axis": object()})
+
+
+def test_run_gives_what_the_route_gives(client, http):
+    for options in ({"seed": 3, "repeat": 2}, {"require": "exact"}, {"device": "cuda:99"}):
+        result = client.run("softmax.basic.float32", **options)
+        routed = Result(**http.post("/v1/checks/softmax.basic.float32/run", params=options).json())
+        varying = {"reproduce", "kernel_seconds"}
+        assert result.model_dump(exclude=varying) == routed.model_dump(exclude=varying)
+        assert f"seed={result.seed}" in result.reproduce
+    assert (result.status, result.device) == ("skipped", "cuda:99")
+    with pytest.raises(InvalidInput, match="Did you mean 'numpy'"):
+        client.run("softmax.basic", "nunpy")
+
+
+def test_devices(client, http):
+    inventory, routed = client.devices(), http.get("/v1/devices").json()
+    assert (inventory.host, inventory.devices[0].model_dump()) == (routed["host"], routed["devices"][0])

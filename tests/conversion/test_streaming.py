@@ -3,7 +3,7 @@ import io
 import numpy as np
 import pytest
 
-from bf16check.conversion import streaming as arrival
+from bf16check.conversion import streaming
 from bf16check.conversion.options import Options
 from bf16check.conversion.streaming import StreamingConversion, UploadStream
 from bf16check.engine.tensors import lazy
@@ -32,7 +32,7 @@ def start(data, format, folder, **options):
 def test_any_chunks_give_what_the_whole_file_gives(format, data, chunk_bytes, tmp_path, monkeypatch):
     options = {"from": "float32", "rounding": "stochastic"}
     expected, _ = converted(data, format=format, **options)
-    for module in (lazy, arrival):
+    for module in (lazy, streaming):
         monkeypatch.setattr(module, "BLOCK_BYTES", 100)
 
     pending, result = start(data, format, tmp_path, **options), io.BytesIO()

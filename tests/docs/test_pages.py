@@ -5,6 +5,7 @@ from typing import get_args
 
 import pytest
 
+from bf16check import Client
 from bf16check.engine.ops import OPS
 from bf16check.engine.verdict.report import FindingKind
 from bf16check.runs.request import RunRequest
@@ -47,6 +48,15 @@ def test_the_readmes_kernel_passes():
 def test_python_examples_print_what_the_page_shows(example):
     page = "docs/your-kernel.md"
     assert_shows(run_python(blocks(page, "python")[example]), blocks(page, "text")[example])
+
+
+def test_the_python_clients_page_prints_what_it_shows_and_names_every_method(server, tmp_path):
+    page = "docs/python.md"
+    # One process for all examples, and the shared server in place of new workers.
+    setup = f"import os; os.chdir({str(tmp_path)!r}); os.environ['BF16CHECK_URL'] = {server.url!r}\n"
+    assert_shows(run_python(setup + "".join(blocks(page, "python"))), "".join(blocks(page, "text")))
+    text = (ROOT / page).read_text()
+    assert [name for name in vars(Client) if not name.startswith("_") and f"`{name}(" not in text] == []
 
 
 def test_the_tables_are_complete():

@@ -12,10 +12,10 @@ from ...engine.custom.uploads import Bundle, Upload
 from ...engine.floats.formats import CaseDtype
 from ...engine.ops import OPS, find_op
 from ...engine.ops.base import Op, Slot
+from ...engine.ops.info import OpInfo, OpList, SlotInfo
 from ...engine.tensors.json import parse_json
 from ...engine.verdict.result import Result
 from ...errors import InvalidInput
-from ...models import ResponseModel
 from ..judging import BINARY_BUNDLES, GATED, JudgingQuery, RunQuery, dispatcher_of, result_response
 from ..routing import (
     describe,
@@ -37,26 +37,6 @@ _ATTRIBUTE_PREFIX = "attr."
 _PARSED_HERE_BYTES = 2**18
 _RUN_EXAMPLE = {"inputs": {"X": {"shape": [4, 8], "low": -2, "high": 2}}, "grad": ["X"]}
 _VERIFY_EXAMPLE = {"inputs": {"X": [[0, 0, 0]]}, "outputs": {"Out": [[0.333984375, 0.333984375, 0.333984375]]}}
-
-
-class SlotInfo(ResponseModel):
-    name: str
-    optional: bool
-    is_list: bool = Field(description="Its tensors are numbered: `X.0`, `X.1`, ...")
-    dtypes: list[str] = Field(description="The default first. `case` stands for the dtype of the case.")
-
-
-class OpInfo(ResponseModel):
-    name: str
-    summary: str
-    inputs: list[SlotInfo]
-    outputs: list[SlotInfo]
-    attrs: dict[str, Any] = Field(description="JSON Schema.")
-    has_gradient: bool
-
-
-class OpList(ResponseModel):
-    ops: list[OpInfo]
 
 
 class OpTestQuery(RunQuery):

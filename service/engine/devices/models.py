@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, SerializeAsAny
 
 from ...models import ResponseModel
 from ..plugins.models import Plugin
@@ -59,7 +59,8 @@ class Accelerator(Device):
     uuid: str | None = Field(default=None, description="Tells when two hosts see the same device.")
 
 
-AnyDevice = Gpu | Accelerator | Cpu
+# Each is written by its own class, so one that holds a later server's values is written without a warning.
+AnyDevice = SerializeAsAny[Gpu | Accelerator | Cpu]
 
 
 class Cuda(ResponseModel):

@@ -10,6 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator
 
+from ..names import CaseDtype as CaseDtype
+from ..names import canonical_name as canonical_name
+
 Array = NDArray[Any]
 NanPatterns = Literal["top_exponent", "all_ones", "negative_zero", "none"]
 
@@ -146,16 +149,8 @@ FLOAT64 = FloatFormat("float64", np.dtype(np.float64), exponent_bits=11, precisi
 
 FORMATS = {each.name: each for each in (BFLOAT16, FLOAT16, FLOAT32, FLOAT64)}
 _FORMATS_BY_DTYPE = {each.dtype: each for each in FORMATS.values()}
-_ALIASES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32", "fp64": "float64"}
-
-
-def canonical_name(name: object) -> object:
-    """Reads `BF16` as `bfloat16`, and so on. What is no string is left for the validator to refuse."""
-    return _ALIASES.get(name.lower(), name.lower()) if isinstance(name, str) else name
-
 
 FloatName = Annotated[Literal["bfloat16", "float16", "float32", "float64"], BeforeValidator(canonical_name)]
-CaseDtype = Annotated[Literal["bfloat16", "float16", "float32"], BeforeValidator(canonical_name)]
 DtypeName = Annotated[
     Literal["bfloat16", "float16", "float32", "float64", "int32", "int64", "bool"], BeforeValidator(canonical_name)
 ]

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 from ...errors import InvalidInput, quote
 from ...models import ResponseModel
 from ..floats.formats import DTYPE_NAMES, Array, numpy_dtype
+from ..names import Direction as Direction
 
-Direction = Literal["forward", "grad"]
 Shape = tuple[int, ...]
 
 GRAD = "@GRAD"

@@ -14,7 +14,7 @@ from ..tensors.specs import TensorSpec
 from .findings import diagnose
 from .findings.variants import variants_of
 from .grading import Grading
-from .policy import GRADES, Policy
+from .policy import GRADES, Policy, grade_rank
 from .report import Finding, OutputReport
 from .result import Result, Status
 
@@ -75,7 +75,7 @@ def judge(
 
 def worst_of(repeats: Sequence[Result]) -> Result:
     """One verdict for several runs of one case. Bits that differ are reported, and fail nothing by themselves."""
-    worst = max(repeats, key=lambda each: (_BY_GRAVITY.index(each.status), GRADES.index(each.grade or "wrong")))
+    worst = max(repeats, key=lambda each: (_gravity(each.status), grade_rank(each.grade or "wrong")))
     for name in (report.name for report in worst.outputs):
         digests = {report.sha256 for each in repeats for report in each.outputs if report.name == name}
         if len(digests) > 1:
@@ -85,6 +85,11 @@ def worst_of(repeats: Sequence[Result]) -> Result:
             )
             worst.findings.append(Finding(kind="nondeterministic", output=name, message=message, fails=False))
     return worst
+
+
+def _gravity(status: Status) -> int:
+    """A status that only a later server knows counts as an error."""
+    return _BY_GRAVITY.index(status if status in _BY_GRAVITY else "error")
 
 
 def _report(name: str, grading: Grading) -> OutputReport:

@@ -1,17 +1,24 @@
 """Grades, the arithmetic that each one stands for, and what the caller demands."""
 
-from typing import Annotated, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 from pydantic import Field
 
 from ...models import RequestModel
-from ..floats.formats import FLOAT32, FLOAT64, FloatFormat
-from ..intervals.precision import Precision
+
+if TYPE_CHECKING:
+    from ..floats.formats import FloatFormat
+    from ..intervals.precision import Precision
 
 Requirement = Literal["exact", "single", "staged", "loose"]
 Grade = Literal["exact", "single", "staged", "loose", "wrong"]
 GRADES: tuple[Grade, ...] = get_args(Grade)
 """From the strictest to the worst."""
+
+
+def grade_rank(grade: str) -> int:
+    """Gives a grade's place in `GRADES`. One that only a later server knows comes after them all."""
+    return GRADES.index(grade) if grade in GRADES else len(GRADES)
 
 
 class Policy(RequestModel):
@@ -30,8 +37,12 @@ class Policy(RequestModel):
         """These fields alone, without those of a subclass."""
         return Policy(require=self.require, subnormals=self.subnormals, rounding=self.rounding)
 
-    def precision(self, grade: Grade, case_format: FloatFormat) -> Precision:
+    def precision(self, grade: Grade, case_format: "FloatFormat") -> "Precision":
         """The roundings that a kernel of this grade may make."""
+        # Imported here: a command that only asks a server needs this model, and no numerics.
+        from ..floats.formats import FLOAT32, FLOAT64
+        from ..intervals.precision import Precision
+
         truncates = self.rounding == "toward_zero"
         if grade == "exact":
             # The reference has rounding errors too, and cancellation can bring them to the surface.

@@ -67,7 +67,8 @@ def compare(run: Run, now: Sequence[Outcome], baseline: Run, then: Sequence[Outc
     lost = [(old, new) for old, new in pairs if _is(old, "passed", "failed") and not _is(new, "passed", "failed")]
     unknown_failures = sum(not new.known_failure for _, new in new_failures if new)
     # These would make the run an `error`, unless an old failure has made it `failed`.
-    unjudged = sum(_is(new, "error", "inconclusive") and (old is None or _is(old, "skipped")) for old, new in pairs)
+    added = [new for old, new in pairs if new and (old is None or _is(old, "skipped"))]
+    unjudged = sum(not _is(new, "passed", "failed", "skipped") for new in added)
     is_complete = run.progress.done == run.progress.total
     reasons = []
     if unknown_failures:

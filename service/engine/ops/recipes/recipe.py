@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 from ...floats.formats import CASE_DTYPES
+from ...names import Suite as Suite
 from ...tensors.specs import Direction
 from .generators import Data
 
-Suite = Literal["smoke", "standard", "full"]
 SUITES: tuple[Suite, ...] = get_args(Suite)
 """Each holds the one before."""
 

@@ -1,0 +1,44 @@
+"""As much of an op as it takes to call a kernel of it. A server can state that for an op that the client lacks."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pydantic import create_model
+
+from ..engine.ops import OPS
+from ..engine.ops.attributes import Attributes
+from ..engine.ops.base import Op, Slot
+from ..engine.ops.info import OpInfo, SlotInfo
+from ..engine.tensors.specs import GRAD
+
+
+@dataclass(frozen=True)
+class OpDeclaration:
+    name: str
+    inputs: tuple[Slot, ...]
+    outputs: tuple[Slot, ...]
+    attributes: type[Attributes]
+
+    @property
+    def upstream_slot(self) -> str:
+        return self.outputs[0].name + GRAD
+
+    @classmethod
+    def of(cls, op: Op[Any]) -> Self:
+        return cls(op.name, op.inputs, op.outputs, op.attributes)
+
+    @classmethod
+    def from_server(cls, info: OpInfo) -> Self:
+        """Takes a server's description. An op that is known here gains the slots and attributes that it lacks."""
+        known = OPS[info.name].attributes if info.name in OPS else Attributes
+        added: dict[str, Any] = {
+            name: (Any, schema.get("default", ...))
+            for name, schema in info.attrs.get("properties", {}).items()
+            if name not in known.model_fields
+        }
+        attributes = create_model(known.__name__, __base__=known, **added) if added else known
+        return cls(info.name, _slots(info.inputs), _slots(info.outputs), attributes)
+
+
+def _slots(described: list[SlotInfo]) -> tuple[Slot, ...]:
+    return tuple(Slot(each.name, each.optional, each.is_list, tuple(each.dtypes)) for each in described)

@@ -1,0 +1,17 @@
+"""The names of dtypes, suites and directions. A request is validated with these, and so needs no NumPy."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator
+
+_DTYPE_ALIASES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32", "fp64": "float64"}
+
+
+def canonical_name(name: object) -> object:
+    """Reads `BF16` as `bfloat16`, and so on. What is no string is left for the validator to refuse."""
+    return _DTYPE_ALIASES.get(name.lower(), name.lower()) if isinstance(name, str) else name
+
+
+CaseDtype = Annotated[Literal["bfloat16", "float16", "float32"], BeforeValidator(canonical_name)]
+Direction = Literal["forward", "grad"]
+Suite = Literal["smoke", "standard", "full"]
