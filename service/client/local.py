@@ -3,10 +3,12 @@
 Judging and converting happen in the calling process. Kernels run in worker processes, as they do on a server.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from ..conversion.convert import Conversion
 from ..conversion.inputs import open_file, read_typed
@@ -20,9 +22,7 @@ from ..engine.ops import find_op
 from ..engine.options import RunOptions
 from ..engine.verdict.policy import Policy
 from ..engine.verdict.result import Result
-from ..errors import InvalidInput
 from ..runs.analysis.comparison import RunComparison
-from ..runs.history import LATEST, History, Which
 from ..runs.models import Run, RunSummary
 from ..runs.request import RunRequest
 from ..settings import load_settings
@@ -31,7 +31,10 @@ from ..workers.machine import Machine
 from .interface import Notify, OnProgress, TypedNumbers
 from .op_declaration import OpDeclaration
 from .runs import RunFilter, compare_results
-from .runtime import Runtime, release_runtime, runtime_for, started_runtime
+
+if TYPE_CHECKING:
+    from ..runs.history import Which
+    from .local_runs import LocalRuns
 
 
 class LocalService:
@@ -39,6 +42,7 @@ class LocalService:
         self._settings = load_settings().model_copy(update={"broker": None})
         self._limits = limits_of(self._settings)
         self._notify = notify
+        self._local_runs: LocalRuns | None = None
 
     def checks(self, query: CheckQuery) -> list[CheckInfo]:
         return query.listing().checks
@@ -51,7 +55,7 @@ class LocalService:
 
     def run(self, check: str, options: RunOptions) -> Result:
         found = find_check(check)
-        result = self._runtime().run_check(found, options)
+        result = self._runs().run_check(found, options)
         result.reproduce = _client_call(result, options)
         return result
 
@@ -75,32 +79,16 @@ class LocalService:
         return uploads.verify_case_bundle(found, uploads.Bundle(bundle, self._limits), dtype, policy, values)
 
     def start_run(self, request: RunRequest) -> Run:
-        return self._runtime().start_run(request, self._notify)
+        return self._runs().start_run(request)
 
     def get_run(self, run_id: str, which: Which) -> Run:
-        if run_id == LATEST and (unsaved := self._unsaved_runs(RunFilter(limit=1))):
-            run_id = unsaved[0].id
-        if runtime := self._runtime_of(run_id):
-            return runtime.get_run(run_id, which)
-        with closing(History(self._settings.data_dir)) as history:
-            run, results = history.run(run_id, which)
-        return run.with_results(results)
+        return self._runs().get_run(run_id, which)
 
     def cancel_run(self, run_id: str) -> Run:
-        run = self.get_run(run_id, "none")
-        if runtime := self._runtime_of(run.id):
-            runtime.cancel_run(run.id)
-        elif not run.is_finished:
-            raise InvalidInput(f"Run {run.id} belongs to a server on the same data folder. Cancel it through its URL.")
-        return self.get_run(run.id, "all")
+        return self._runs().cancel_run(run_id)
 
     def list_runs(self, wanted: RunFilter) -> list[RunSummary]:
-        # In this order, a run that is saved in between is found twice, and not missed.
-        unsaved = self._unsaved_runs(wanted)
-        with closing(History(self._settings.data_dir)) as history:
-            saved = history.page(wanted.status, wanted.label, None, wanted.limit).runs
-        by_id = {run.id: run for run in (*unsaved, *saved)}
-        return list(by_id.values())[: wanted.limit]
+        return self._runs().list_runs(wanted)
 
     def compare_runs(self, run_id: str, baseline_id: str) -> RunComparison:
         return compare_results(self.get_run(run_id, "all"), self.get_run(baseline_id, "all"))
@@ -129,24 +117,20 @@ class LocalService:
         return conversion.warnings
 
     def close(self) -> None:
-        release_runtime(self._settings, self)
+        if self._local_runs:
+            self._local_runs.close()
 
     def _admitted(self, name: str) -> Check:
         check = find_check(name)
         self._limits.admit(check.signature)
         return check
 
-    def _runtime(self) -> Runtime:
-        return runtime_for(self._settings, self)
+    def _runs(self) -> LocalRuns:
+        # Imported here, since listing, judging and converting need neither a queue nor a history.
+        from .local_runs import LocalRuns
 
-    def _runtime_of(self, run_id: str) -> Runtime | None:
-        """The runtime that started this run, if this process did."""
-        runtime = started_runtime(self._settings)
-        return runtime if runtime and runtime.has_run(run_id) else None
-
-    def _unsaved_runs(self, wanted: RunFilter) -> list[RunSummary]:
-        runtime = started_runtime(self._settings)
-        return runtime.unsaved_runs(wanted) if runtime else []
+        self._local_runs = self._local_runs or LocalRuns(self._settings, self._notify)
+        return self._local_runs
 
 
 def _client_call(result: Result, options: RunOptions) -> str:
