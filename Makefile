@@ -3,19 +3,16 @@ HOST ?= 127.0.0.1
 PORT ?= 8000
 BENCHMARKS ?= startup requests suites runs load fleet judge scoreboard conversion
 
-# Without bytecode, each of the tests' many processes would compile the source anew.
-unexport PYTHONDONTWRITEBYTECODE
-
 .PHONY: serve test test-all test-gpu lint bench bench-gpu
 
 serve: .venv/.serve
 	.venv/bin/bf16check serve --host $(HOST) --port $(PORT)
 
 test: .venv/.dev
-	.venv/bin/pytest -n 2
+	.venv/bin/pytest -n 2 --dist worksteal
 
 test-all: .venv-all/.ready .venv-compose
-	PATH="$$PATH:$(CURDIR)/.venv-compose/bin" .venv-all/bin/pytest -n 2 --dist loadfile -m extras
+	PATH="$$PATH:$(CURDIR)/.venv-compose/bin" .venv-all/bin/pytest -n 2 --dist worksteal -m extras
 
 test-gpu: .venv-gpu/.ready
 	.venv-gpu/bin/pytest -m gpu -rs
@@ -41,10 +38,12 @@ ALL = dev,dev-cuda,dev-browser,cuda,torch,paddle,onednn,fleet
 .venv-all/.bench: EXTRAS = [$(ALL),bench]
 .venv-gpu/.ready: EXTRAS = [dev,cuda]
 .venv-gpu/.bench: EXTRAS = [cuda,torch]
+# The tests import a small part of the frameworks, and compile that themselves.
+.venv-all/.ready: PIP_OPTIONS = --no-compile
 
 .venv/.serve .venv/.dev .venv-all/.ready .venv-all/.bench .venv-gpu/.ready .venv-gpu/.bench: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet -c constraints.txt -e '.$(EXTRAS)'
+	$(@D)/bin/pip install --quiet $(PIP_OPTIONS) -c constraints.txt -e '.$(EXTRAS)'
 	touch $@
 
 # Compose checks its files with no Docker engine. Where it is missing and micromamba is not, conda-forge has it.

@@ -25,10 +25,15 @@ def copy_of_the_project(target, names):
     return target
 
 
+def pip(environment, *arguments):
+    """Runs this Python's pip on the environment. To give that a pip of its own would take seconds."""
+    return run(sys.executable, "-m", "pip", "--python", environment / "bin/python", *arguments)
+
+
 def pip_install(environment, *what):
     """Makes the environment where there is none, and gives its `bin`."""
-    run(sys.executable, "-m", "venv", environment)
-    run(environment / "bin/pip", "install", "--no-compile", "-c", ROOT / "constraints.txt", *what)
+    run(sys.executable, "-m", "venv", "--without-pip", environment)
+    pip(environment, "install", "--no-compile", "-c", ROOT / "constraints.txt", *what)
     return environment / "bin"
 
 

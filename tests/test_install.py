@@ -11,7 +11,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tests.installs import ROOT, assert_converts_and_checks, copy_of_the_project, pip_install, run
+from tests.installs import ROOT, assert_converts_and_checks, copy_of_the_project, pip, pip_install, run
 from tests.runs.fleet.brokers import running_fleet
 from tests.servers import clean_environment, client_of, running_server
 
@@ -36,7 +36,7 @@ def test_from_a_wheel(source, tmp_path, monkeypatch):
     assert "bf16check/engine/backends/cupy/kernels/softmax.cu" in shipped
 
     programs = pip_install(tmp_path / "environment", wheel)
-    installed = run(programs / "pip", "freeze").lower()
+    installed = pip(tmp_path / "environment", "freeze").lower()
     assert not [
         name
         for name in ("torch", "cuda", "cupy", "nvidia", "celery", "redis")

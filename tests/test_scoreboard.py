@@ -14,8 +14,9 @@ from benchmarks.scoreboard.kernels import execute
 from benchmarks.scoreboard.scores import has_right_cause, kinds_named, score
 from benchmarks.scoreboard.tolerances import exceeded
 from benchmarks.scoreboard.trials import ZOO, Trial, run_trials
-from bf16check.engine.cases.catalog import select_checks
+from bf16check.engine.cases.catalog import find_check, select_checks
 from bf16check.engine.ops import OPS
+from bf16check.engine.tensors.digests import digest_all
 from bf16check.engine.verdict.judge import judge
 from bf16check.engine.verdict.report import FindingKind
 from tests.released_ops import RELEASED_OPS
@@ -51,11 +52,24 @@ def checks_of(op, suite):
     return sorted(select_checks(op, suite), key=lambda check: sum(x.size for x in check.signature.inputs.values()))
 
 
+@cache
+def case_named(name):
+    return find_check(name).case()
+
+
+_JUDGED = {}
+"""Kernels agree to the bit wherever their faults do not show, and then one verdict serves them all."""
+
+
 def verdicts(kernel, suite):
     for check in checks_of(kernel.op, suite):
         if check.dtype in kernel.dtypes and check.direction in kernel.directions:
-            case = check.case()
-            yield judge(case, execute(kernel.run, case), kernel.policy, kernel.overrun(case), check=check.name)
+            case = case_named(check.name)
+            outputs, overrun = execute(kernel.run, case), kernel.overrun(case)
+            key = check.name, repr(kernel.policy), overrun, digest_all(outputs)
+            if key not in _JUDGED:
+                _JUDGED[key] = judge(case, outputs, kernel.policy, overrun, check=check.name)
+            yield _JUDGED[key]
 
 
 def trial(*kinds, status="failed"):

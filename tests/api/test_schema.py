@@ -1,30 +1,38 @@
 """The OpenAPI document is true: Schemathesis finds no server error and no response that breaks it."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests.installs import ROOT
 from tests.servers import running_server
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
 
-@pytest.mark.parametrize(
-    ("phases", "examples"),
-    [("examples,fuzzing", 10), pytest.param("examples,coverage,fuzzing", 150, marks=pytest.mark.extras)],
-)
-def test_schemathesis(tmp_path, phases, examples):
-    options = f"--checks {CHECKS} --phases {phases} --max-examples {examples} --seed 1"
-    options += " --request-timeout 120 --suppress-health-check all"
-    options += " --exclude-tag runs" * ("coverage" not in phases)  # They wait for whole runs.
-    program = Path(sys.executable).with_name("schemathesis")
+def assert_schemathesis_passes(server, folder, options):
+    options += f" --checks {CHECKS} --seed 1 --request-timeout 120 --suppress-health-check all"
+    options += " --generation-database none"
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json", *options.split()]
+    # Hypothesis keeps its tables of Unicode there, which take seconds to compute.
+    environment = os.environ | {"HYPOTHESIS_STORAGE_DIRECTORY": str(ROOT / ".hypothesis")}
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-6000:]
+
+
+def test_schemathesis(server, tmp_path):
+    """Without the routes of runs, which wait for whole runs."""
+    assert_schemathesis_passes(server, tmp_path, "--phases examples,fuzzing --max-examples 10 --exclude-tag runs")
+
+
+@pytest.mark.extras
+def test_schemathesis_at_length(tmp_path):
     # A server of its own, since it leaves runs behind. The limit keeps them short.
     with running_server(max_run_results=300) as server:
-        command = [program, "run", f"{server.url}/openapi.json", *options.split()]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-6000:]
+        assert_schemathesis_passes(server, tmp_path, "--phases examples,coverage,fuzzing --max-examples 150")
 
 
 def test_every_example_works(http):

@@ -13,7 +13,7 @@ from tests.runs.requests import hold, holding_worker, look, release
 from tests.servers import FAULTY, clean_environment, client_of, free_port, running_server
 
 COMMAND = (sys.executable, "-m", "bf16check")
-HELD = ("run", "--backend", "scripted", "--select", "relu.*,tanh.basic")
+HELD = ("run", "--backend", "scripted", "--select", "relu.basic*,tanh.basic")
 
 
 def bf16check(*arguments, command=COMMAND, **settings):

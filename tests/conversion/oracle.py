@@ -2,10 +2,12 @@
 
 import math
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 
 
+@lru_cache(maxsize=4096)  # A value is rounded in each mode, and with each sign.
 def neighbours(value, target):
     """The multiples of the local step just inside and just outside a positive number, as if the exponent had no top."""
     exponent = value.numerator.bit_length() - value.denominator.bit_length()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tests.servers import wait_for
 
-HELD = {"backends": ["scripted"], "select": ["relu.*", "gelu.*", "tanh.basic", "softmax.basic*"]}
+HELD = {"backends": ["scripted"], "select": ["softmax.basic*", "relu.basic*", "tanh.basic", "exp.basic"]}
 """While `hold` is there, it stops at tanh, with results before and checks after."""
 
 

@@ -47,7 +47,6 @@ def work_for_fleet(settings: Settings, url: SecretStr) -> None:
     timeouts = Timeouts(settings.heartbeat_seconds)
     joining = _joined(settings, url, timeouts)
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(joining) as (name, executor):
-        _log.info("%s has joined the fleet, with bf16check %s", name, broker.release())
         _consume(url, timeouts, name, executor, portal)
 
 
@@ -86,15 +85,20 @@ def _consume(url: SecretStr, timeouts: Timeouts, name: str, executor: JobExecuto
         if release == broker.release():
             portal.call(executor.take, Job.model_validate(job))
 
+    on_hangup = signal.getsignal(signal.SIGHUP)
+
+    def on_ready(**_: object) -> None:
+        # Celery would answer SIGHUP by starting this program again, which no longer has the broker in its environment.
+        signal.signal(signal.SIGHUP, on_hangup)
+        _log.info("%s has joined the fleet, with bf16check %s", name, broker.release())
+
     app = broker.celery_app(url, timeouts, retries=True)
     app.task(name=broker.TASK)(take)
     # Celery waits for its tasks when it stops, and a job can take minutes.
     signals.worker_shutting_down.connect(lambda **_: portal.start_task_soon(executor.stop), weak=False)
     signals.setup_logging.connect(lambda **_: logging.getLogger("celery").setLevel(logging.WARNING), weak=False)
     warnings.filterwarnings("ignore", "You're running the worker with superuser")  # It advises an option of Celery's.
-    # Celery would answer SIGHUP by starting this program again, which no longer has the broker in its environment.
-    on_hangup = signal.getsignal(signal.SIGHUP)
-    signals.worker_ready.connect(lambda **_: signal.signal(signal.SIGHUP, on_hangup), weak=False)
+    signals.worker_ready.connect(on_ready, weak=False)
     app.Worker(
         hostname=f"bf16check@{name}",
         queues=[broker.queue_name(name)],

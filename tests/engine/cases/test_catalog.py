@@ -1,6 +1,7 @@
 """Names and inputs are a promise: the same name and seed give the same bytes, on every machine and in every release."""
 
 import hashlib
+from functools import cache
 
 import numpy as np
 import pytest
@@ -11,10 +12,12 @@ from bf16check.engine.tensors.digests import digest_all
 from tests.cases import NUMPY
 from tests.released_ops import PINNED, RELEASED_OPS
 
+checks_of = cache(select_checks)
+
 
 def recipe_digest(name):
     running = hashlib.sha256()
-    for check in select_checks(name.partition(".")[0]):
+    for check in checks_of(name.partition(".")[0]):
         if check.recipe.name == name.partition(".")[2]:
             running.update(f"{check.name} {check.signature.attrs.model_dump_json(exclude_defaults=True)}".encode())
             running.update(digest_all(check.case(seed=0).tensors).encode())

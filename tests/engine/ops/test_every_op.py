@@ -13,6 +13,7 @@ from bf16check.engine.cases.reference import formula_of
 from bf16check.engine.custom.numeric_gradient import central_differences, numeric_flops
 from bf16check.engine.floats.formats import numpy_dtype
 from bf16check.engine.ops import OPS
+from bf16check.engine.tensors.digests import digest_all
 from bf16check.engine.tensors.specs import GRAD
 from bf16check.engine.verdict.grading import Grading
 from bf16check.engine.verdict.judge import judge
@@ -41,27 +42,41 @@ def rejects_zeros(case, outputs):
     return False
 
 
-def assert_passes_and_rejects_zeros(check, seed, tries_zeros):
-    case = check.case(seed)
-    outputs = correct_outputs(case)
+def assert_passes(case, outputs, label):
     result = judge(case, outputs, Policy(require="single", subnormals="preserve"))
-    assert (result.status, result.findings) == ("passed", []), (check.name, result.reason)
-    if tries_zeros and any(map(np.count_nonzero, outputs.values())):
-        assert rejects_zeros(case, outputs), check.name
+    assert (result.status, result.findings) == ("passed", []), (label, result.reason)
+
+
+def assert_rejects_zeros(case, outputs, label):
+    if any(map(np.count_nonzero, outputs.values())):
+        assert rejects_zeros(case, outputs), label
 
 
 @every_op
 def test_standard_checks_pass_at_single_and_smoke_checks_reject_zeros(op):
     for check in select_checks(op, "standard"):
-        assert_passes_and_rejects_zeros(check, seed=0, tries_zeros="smoke" in check.suites)
+        case = check.case(seed=0)
+        outputs = correct_outputs(case)
+        assert_passes(case, outputs, check.name)
+        if "smoke" in check.suites:
+            assert_rejects_zeros(case, outputs, check.name)
 
 
 @pytest.mark.extras
-@pytest.mark.parametrize("seed", [0, 1, 2])
 @every_op
-def test_every_check_passes_at_single_and_rejects_zeros(op, seed):
+def test_every_check_passes_at_single_and_rejects_zeros_with_three_seeds(op):
     for check in select_checks(op):
-        assert_passes_and_rejects_zeros(check, seed, tries_zeros=True)
+        seen = set()
+        for seed in (0, 1, 2):
+            case = check.case(seed)
+            digest = digest_all(case.tensors)
+            if digest in seen:  # Some checks have the same inputs with every seed.
+                continue
+            seen.add(digest)
+            outputs, label = correct_outputs(case), f"{check.name}, seed {seed}"
+            if seed != 0 or "standard" not in check.suites:  # The test above has judged the others.
+                assert_passes(case, outputs, label)
+            assert_rejects_zeros(case, outputs, label)
 
 
 @every_op
