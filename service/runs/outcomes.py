@@ -64,8 +64,10 @@ def count(outcomes: Iterable[Outcome], earlier: Counts | None = None) -> Counts:
     for each in outcomes:
         if each.known_failure and each.status == "failed":
             counts["known_failures"] += 1
-        else:
+        elif each.status in Counts.model_fields:
             counts[each.status] += 1
+        else:  # A status that only a later server knows.
+            counts["error"] += 1
         if each.known_failure and each.status == "passed":
             counts["unexpected_passes"] += 1
     return Counts(**counts)

@@ -146,7 +146,8 @@ def test_the_commands_show_unknown_values_and_exit_with_3_for_an_unknown_status(
     monkeypatch.chdir(tmp_path)
     status, printed = bf16check("run", "--select", "relu.basic", "--junit", "out.xml", "--markdown", "out.md")
     assert (status, "relu.basic: quarantined" in printed, JUnitXml.fromfile("out.xml").errors) == (3, True, 2)
-    assert "| quarantined |" in (tmp_path / "out.md").read_text()
+    markdown = (tmp_path / "out.md").read_text()
+    assert ("| quarantined |" in markdown, "| 1 in error |" in markdown) == (True, True)
     (tmp_path / "run.json").write_text(bf16check("run", "--select", "relu.basic", "--json")[1])
     assert bf16check("compare", "run.json", "run.json")[0] == 3
     (tmp_path / "case.json").write_text('{"X": [1], "Out": [1]}')
