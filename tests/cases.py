@@ -42,4 +42,4 @@ def verdict(case, outputs, **policy):
 
 
 def kinds(result):
-    return [finding.kind for finding in result.findings]
+    return [finding.cause for finding in result.findings]

@@ -8,6 +8,7 @@ from .tolerances import TOLERANCES
 from .trials import ZOO, Part, Trial, checks_that_reach
 
 MIN_CAUGHT, MIN_RIGHT_CAUSE, MAX_WRONG_CAUSE = 0.98, 0.85, 0.02
+MAX_WEAKER = MAX_INCONCLUSIVE = 0.01
 
 Trials = Mapping[str, Sequence[Trial]]
 
@@ -114,15 +115,19 @@ def score(part: Part, trials: Trials) -> Score:
             _rejections("Correct kernels not passed", trials, _not_passed, at_most=0),
             _rejections("  on basic inputs alone", _ordinary(trials), _not_passed),
         ]
-    else:
-        singly = {f"{name} {trial.case}": [trial] for name, each in trials.items() for trial in each}
-        open_verdicts = [trial for (trial,) in singly.values() if trial.status == "inconclusive"]
+        return Score(rows, _false_alarms(trials))
+    singly = {f"{name} {trial.case}": [trial] for name, each in trials.items() for trial in each}
+    statuses = Counter(trial.status for (trial,) in singly.values())
+    if part == "faulty_uploads":
         rows = [
-            _rejections("Correct uploads failed", singly, _failed, at_most=0),
-            Row("  inconclusive", len(singly), len(open_verdicts)),
-            # A few values can all lie where a curve is flat, and a norm of two cancels: zero is a right answer there.
-            Row("  of 16 elements or more", len(singly), sum(not t.is_tiny for t in open_verdicts), at_most=0),
+            Row("Flagged by assert_close, passed", len(singly), statuses["passed"], at_most=MAX_WEAKER),
+            Row("  inconclusive", len(singly), statuses["inconclusive"]),
         ]
+        return Score(rows, [f"passed       {name}" for name, (trial,) in singly.items() if trial.status == "passed"])
+    rows = [
+        _rejections("Correct uploads failed", singly, _failed, at_most=0),
+        Row("  inconclusive", len(singly), statuses["inconclusive"], at_most=MAX_INCONCLUSIVE),
+    ]
     return Score(rows, _false_alarms(trials))
 
 

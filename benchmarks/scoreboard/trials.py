@@ -21,10 +21,10 @@ from .tolerances import exceeded, expected_outputs
 from .uploads import uploads
 from .zoo import Specimen
 
-Part = Literal["faulty", "correct", "uploads"]
+Part = Literal["faulty", "correct", "uploads", "faulty_uploads"]
 ZOO: dict[Part, dict[str, Specimen]] = {
     part: {each.name: each for each in kernels}
-    for part, kernels in (("faulty", FAULTY), ("correct", CORRECT), ("uploads", CORRECT))
+    for part, kernels in (("faulty", FAULTY), ("correct", CORRECT), ("uploads", CORRECT), ("faulty_uploads", FAULTY))
 }
 
 
@@ -40,8 +40,6 @@ class Trial:
     findings: tuple[tuple[str, str], ...]
     """The kind and the message of each finding that fails."""
     exceeded: frozenset[str]
-    is_tiny: bool = False
-    """No input has as many as 16 elements."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ class Batch:
     names: tuple[str, ...]
 
     def cases(self) -> Iterator[tuple[str, bool, Case]]:
-        if self.part == "uploads":
+        if self.part in ("uploads", "faulty_uploads"):
             yield from ((label, True, case) for label, case in uploads(self.op, self.dtype, self.direction, self.seed))
             return
         for check in select_checks(self.op, "standard", self.dtype, self.direction):
@@ -65,22 +63,26 @@ class Batch:
     def run(self) -> dict[str, list[Trial]]:
         trials = {name: [] for name in self.names}
         for label, is_ordinary, case in self.cases():
-            label += f" (seed {self.seed})" * bool(self.seed)
+            if self.seed:
+                label += f" (seed {self.seed})"
             expected = expected_outputs(case)
             # A tolerance that also fails the plain kernel on this case has not told a fault from it.
-            blind = exceeded(execute(PLAIN, case), expected) if self.part == "faulty" else frozenset()
-            is_tiny = max(spec.size for spec in case.inputs.values()) < 16
+            blind = (
+                exceeded(execute(PLAIN, case), expected) if self.part in ("faulty", "faulty_uploads") else frozenset()
+            )
             # Kernels often agree to the bit, and then one verdict serves them all.
             seen = {}
             for name in self.names:
                 kernel = ZOO[self.part][name]
                 outputs, overrun = execute(kernel.run, case), kernel.overrun(case)
+                failed = exceeded(outputs, expected) - blind
+                if self.part == "faulty_uploads" and "assert_close" not in failed:
+                    continue
                 key = (repr(kernel.policy), overrun, *(array.tobytes() for array in outputs.values()))
                 if key not in seen:
                     result = judge(case, outputs, kernel.policy, overrun)
-                    findings = tuple((each.kind, each.message) for each in result.findings if each.fails)
-                    failed = exceeded(outputs, expected) - blind
-                    seen[key] = Trial(label, is_ordinary, result.status, result.reason, findings, failed, is_tiny)
+                    findings = tuple((each.cause, each.message) for each in result.findings if each.fails)
+                    seen[key] = Trial(label, is_ordinary, result.status, result.reason, findings, failed)
                 trials[name].append(seen[key])
         return trials
 

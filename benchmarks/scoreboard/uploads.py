@@ -40,6 +40,7 @@ _NORM_SHAPES = [((rows, n), (n,), (n,), {}) for rows, n in ((1, 2), (5, 33), (32
 _PRODUCT_SHAPES = [
     ((m, k), (k, n), (n,), {}) for m, k, n in ((1, 1, 1), (3, 5, 2), (17, 65, 9), (32, 768, 256), (8, LONGEST_SUM, 8))
 ]
+_LONG_PRODUCTS = [((32, k), (k, 32), {}) for k in (4096, 14336)]
 _LOOKUP = [
     ({"W": (height, width), "Ids": (ids, 1)}, {})
     for height, width, ids in ((3, 2, 5), (512, 256, 512), (2, 8, LONGEST_SUM))
@@ -54,7 +55,9 @@ SHAPES = {
     **dict.fromkeys(("softmax", "log_softmax"), _SOFTMAX),
     "layer_norm": _shapes("X Scale Bias", *_NORM_SHAPES),
     "rms_norm": _shapes("X Scale", *_NORM_SHAPES),
-    "matmul": _shapes("X Y", *_PRODUCT_SHAPES, ((4, 64, 64), (4, 64, 64), {"transpose_Y": True, "alpha": 0.125})),
+    "matmul": _shapes(
+        "X Y", *_PRODUCT_SHAPES, *_LONG_PRODUCTS, ((4, 64, 64), (4, 64, 64), {"transpose_Y": True, "alpha": 0.125})
+    ),
     "mul": _shapes("X Y", *_PRODUCT_SHAPES),
     "fc": _shapes("Input W Bias", *_PRODUCT_SHAPES, ((16, 768), (768, 64), (64,), {"activation_type": "gelu"})),
     "conv2d": _shapes(

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from bf16check.engine.cases.case import Case
 from bf16check.engine.tensors.specs import Direction
 from bf16check.engine.verdict.policy import Policy
-from bf16check.engine.verdict.report import FindingKind
 
 from .kernels import Run
 
@@ -20,7 +19,7 @@ class Specimen:
     run: Run
     dtypes: tuple[str, ...] = DTYPES
     directions: tuple[Direction, ...] = ("forward", "grad")
-    causes: tuple[FindingKind, ...] = ()
+    causes: tuple[str, ...] = ()
     """A fault's right findings. Empty where no kind fits."""
     policy: Policy = Policy()  # noqa: RUF009 (it is frozen)
     store_width: int = 1

@@ -1,5 +1,7 @@
 """Sums that are kept too narrow, or that lose terms."""
 
+from functools import partial
+
 import numpy as np
 from ml_dtypes import bfloat16
 
@@ -26,14 +28,19 @@ def _product_without_tail(x, y):
     return x[..., :depth] @ y[..., :depth, :]
 
 
+def _product_without_last(x, y):
+    depth = x.shape[-1] - 1 or 1
+    return x[..., :depth] @ y[..., :depth, :]
+
+
 def _product_by_tiles(combine, width):
     return lambda x, y: combine(
         np.stack([x[..., k : k + width] @ y[..., k : k + width, :] for k in range(0, max(x.shape[-1], 1), width)])
     )
 
 
-def _split_in_two(x, y):
-    return _product_by_tiles(lambda parts: nearest(parts, bfloat16).sum(0), max(-(-x.shape[-1] // 2), 1))(x, y)
+def _split(x, y, parts):
+    return _product_by_tiles(lambda sums: nearest(sums, bfloat16).sum(0), max(-(-x.shape[-1] // parts), 1))(x, y)
 
 
 def _overlapping_last_vector(terms):
@@ -61,7 +68,11 @@ FAULTS = [
     fault("reduce_sum.narrow_atomics", LOW, "Each block of 256 adds its float32 sum to the bfloat16 output",
           kernel(add_up=sums.blocked(256, outer=IN_BFLOAT16))),
     fault("matmul.narrow_split_k", LOW, "Two partial products are stored in bfloat16 (modular/modular#7165)",
-          kernel(product=_split_in_two)),
+          kernel(product=partial(_split, parts=2))),
+    fault("matmul.narrow_split_in_eight", LOW, "Eight partial products are stored in bfloat16",
+          kernel(product=partial(_split, parts=8))),
+    *faults("matmul.drops_last_term fc.drops_last_term conv2d.drops_last_term matmul.drops_last_term.grad", "tail",
+            "The loop over K ends one early", kernel(product=_product_without_last)),
     fault("mul.narrow_between_tiles", LOW, "The accumulator goes through the output after every 64 terms",
           kernel(product=_product_by_tiles(IN_BFLOAT16, 64))),
     *faults("reduce_sum.drops_last_terms rms_norm.drops_last_terms", "tail", "Adds whole vectors of 8 only",

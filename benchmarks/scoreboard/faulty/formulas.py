@@ -7,7 +7,7 @@ import numpy as np
 from ..kernels import PLAIN, curves, kernel, pointwise, products, rows, windows
 from ..kernels.changes import loading, misreading, when, without
 from ..kernels.curves import activation
-from ..zoo import fault
+from ..zoo import fault, faults
 
 
 def _curve(value=None, slope=None):
@@ -83,8 +83,13 @@ def _rows_by_position(case):
 
 # fmt: off
 FAULTS = [
-    fault("layer_norm.one_pass_variance.float32", None, "E[x^2] - E[x]^2 cancels (tracel-ai/burn#5607)",
-          kernel(rows.layer_norm(moments=_one_pass))),
+    *faults("layer_norm.one_pass_variance layer_norm.one_pass_variance.float16 layer_norm.one_pass_variance.float32",
+            "cancellation", "E[x^2] - E[x]^2 cancels (tracel-ai/burn#5607)",
+            kernel(rows.layer_norm(moments=_one_pass))),
+    fault("reduce_max.nothing_for_ties.grad", "tie_shares", "Only a strictly largest element gets the gradient",
+          kernel(rows.reduction(rows.row_maximum, lambda m, x: rows.shared_among_ties(m, x) == 1))),
+    fault("reduce_max.all_for_each_tie.grad", "tie_shares", "Every largest element gets the whole gradient",
+          kernel(rows.reduction(rows.row_maximum, lambda m, x: x == rows.row_maximum(m, x)))),
     fault("layer_norm.padding_in_variance", None, "Masked lanes add mean^2 each (triton-lang/triton#9838)",
           kernel(rows.layer_norm(moments=_padded_variance))),
     fault("layer_norm.small_variance_dropped", None, "A variance below 1e-6 counts as 0 (pytorch/pytorch#190491)",

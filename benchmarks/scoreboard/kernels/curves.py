@@ -19,6 +19,16 @@ def sigmoid_by_sign(m, x, _=None):
     return m.divide(np.where(x >= 0, 1, small), 1 + small), small / (1 + small) ** 2
 
 
+def sigmoid_by_tanh(m, x, _=None):
+    y = 0.5 * np.tanh(0.5 * x) + 0.5
+    return y, y * (1 - y)
+
+
+def tanh_by_sigmoid(m, x, _=None):
+    y = 2 * sigmoid(m, 2 * x)[0] - 1
+    return y, 1 - y * y
+
+
 def tanh(m, x, _=None):
     y = np.tanh(x)
     return y, 1 - m.stage(m.saved(y) ** 2)
@@ -61,7 +71,7 @@ def gelu_tanh_by_sigmoid(m, x, _=None):
     return _gated(m, x, gate, slope * 2 * ROOT_2_OVER_PI * (1 + 3 * CUBIC * x * x))
 
 
-def swish(m, x, beta):
+def swish(m, x, beta, sigmoid=sigmoid):
     r = m.stage
     gate, slope = map(r, sigmoid(m, r(r(beta) * x)))
     return _gated(m, x, gate, r(r(beta) * slope))

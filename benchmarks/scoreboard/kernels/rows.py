@@ -46,6 +46,13 @@ def two_pass(m, x, peak=row_maximum):
     return shifted, m.stage(m.total(m.stage(m.exp(shifted)), -1))
 
 
+def scaled_first(m, x):
+    """Attention kernels fold log2(e) into the scores, and call exp2."""
+    scaled = x * np.float32(math.log2(math.e))
+    shifted = scaled - row_maximum(m, scaled)
+    return shifted * np.float32(math.log(2)), m.total(np.exp2(shifted), -1)
+
+
 def online(m, x, width=32, rescales=True, guards_masked=True):
     peak, total = np.float32(-np.inf), np.float32(0)
     width = max(width, x.shape[-1] // 128)

@@ -43,9 +43,9 @@ def formula_of(case: Case, output: str) -> Formula:
         spec.shape,
         rows=next(iter(shapes.values()))[0] if shapes else 1,
         row_slots=frozenset(shapes),
-        is_gradient=is_gradient,
         keeps_sign_of_zero=op.only_moves_data and not is_gradient and spec.dtype in FORMATS,
         multiplies=op.multiplies,
         shares_sums=op.normalises and bool(shapes),
         exponentiates=op.exponentiates,
+        lossy_form=op.lossy_form(case.attrs),
     )

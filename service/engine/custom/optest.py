@@ -19,13 +19,13 @@ from ..check import run_case
 from ..floats.distances import widen
 from ..floats.formats import Array, CaseDtype
 from ..intervals.formula import Formula
+from ..intervals.precision import IDEAL
 from ..ops import find_op
 from ..ops.attributes import Real
 from ..ops.recipes.generators import Data, constant
 from ..options import RunOptions
 from ..tensors.json import TENSOR_SCHEMA, parse_json, read_json_tensor, write_json_tensor
 from ..tensors.specs import GRAD, TensorSpec, list_slot
-from ..verdict.policy import Policy
 from ..verdict.result import Comparison, Result
 from .numeric_gradient import central_differences, numeric_flops
 from .reading import Generated, read_attrs, read_inputs
@@ -174,10 +174,10 @@ def _nearest_true_values(formula: Formula, got: Array) -> Array:
     nearest = widen(got).reshape(formula.rows, formula.row_length)
     for block in formula.blocks() if got.size else ():
         rows, values = formula.restricted(block), nearest[block].reshape(-1)
-        interval = rows.interval(Policy().precision("exact", formula.case_format))
+        interval = rows.interval(IDEAL)
         reference = rows.reference()
         clipped = np.where(np.isnan(values), reference, np.clip(values, interval.low, interval.high))
-        is_free = np.isnan(reference) & (not formula.judges_nan)
+        is_free = (np.isnan(reference) & (not formula.judges_nan)) | (interval.allows_nan & np.isnan(values))
         nearest[block] = np.where(is_free, values, clipped).reshape(-1, formula.row_length)
     return nearest
 

@@ -31,7 +31,11 @@ class Accuracy:
     def bound(self, argument: Array, result: Array, precision: Precision) -> Array:
         """How far a library may be from the correctly rounded result. Zeros, infinities and NaNs are exact."""
         work, size = precision.work, np.abs(result)
-        step = np.maximum(size * (2 * work.unit_roundoff), work.smallest_subnormal)
+        step = np.maximum(
+            size * (2 * work.unit_roundoff), 0 if precision.has_unlimited_range else work.smallest_subnormal
+        )
+        if precision.is_ideal:
+            return np.zeros(size.shape)
         if work is FLOAT64:
             error = step * _FLOAT64_ULPS
         elif self.ulps_per_unit:

@@ -1,6 +1,7 @@
 """Choices: between algebraic forms, between branches, and at kinks. Each gives the hull of what it allows."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import reduce, wraps
 from typing import ParamSpec
 
@@ -23,9 +24,27 @@ def forms(formula: Callable[Parameters, Iterator[Interval]]) -> Callable[Paramet
     def any_form(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Interval:
         listed = formula(*args, **kwargs)
         first = next(listed)
-        return first if first.precision.is_reference else hull([(form, _EVERYWHERE) for form in (first, *listed)])
+        if first.precision.is_reference:
+            return first
+        if first.precision.is_ideal:
+            # Without roundings the others differ from it only by float64's own error, or by a kink of their own.
+            return hull([(first, _EVERYWHERE), *((form, form.low < form.high) for form in listed)])
+        return hull([(form, _EVERYWHERE) for form in (first, *listed)])
 
     return any_form
+
+
+def lossy(form: Callable[[Interval], Interval], x: Interval) -> Iterator[Interval]:
+    """Yields `form(x)` if the precision counts forms that kernels ship though they lose accuracy.
+
+    Such a form is sound in float32, and rounding to 16 bits inside it would leave nothing to judge.
+    """
+    precision = x.precision
+    if precision.lossy_forms == "staged":
+        yield form(x)
+    elif precision.lossy_forms == "unstaged":
+        value = form(replace(x.rounded, precision=replace(precision, stage=None)))
+        yield replace(value, precision=precision)
 
 
 def hull(choices: Sequence[tuple[Interval, Array | np.bool_]]) -> Interval:
@@ -63,23 +82,62 @@ def or_limit(value: Interval, limit: Operand, condition: Array) -> Interval:
 
 def compare(x: Interval, threshold: Operand, below: Operand, above: Operand) -> Interval:
     """`above` where x > threshold and `below` elsewhere. At a tie, anything between the two. NaN where either is."""
+    return _branch(x, threshold, below, above, nan_takes_either=False)
+
+
+def piecewise_slope(x: Interval, threshold: Operand, below: Operand, above: Operand) -> Interval:
+    """`compare` for a derivative. A NaN gives NaN or either side, as `x > 0` and `!(x <= 0)` differ only there."""
+    return _branch(x, threshold, below, above, nan_takes_either=True)
+
+
+def _branch(x: Interval, threshold: Operand, below: Operand, above: Operand, nan_takes_either: bool) -> Interval:
     x, limit = x.rounded, x.lift(threshold).rounded
     lower, upper = (branch if isinstance(branch, Interval) else x.lift(branch).rounded for branch in (below, above))
     may_be_below = x.low <= limit.high
     if x.precision.is_reference:
         value = np.where(may_be_below, lower.low, np.where(x.low > limit.low, upper.low, np.nan))
         return Interval(value, value, x.precision)
-    result = hull([(lower, may_be_below), (upper, x.high >= limit.low)])
-    return result if x.maybe_nan is None else result.or_nan(x.maybe_nan)
+    may_be_above, may_be_nan = x.high >= limit.low, x.allows_nan | limit.allows_nan
+    if nan_takes_either and may_be_nan.any():
+        may_be_below, may_be_above = may_be_below | may_be_nan, may_be_above | may_be_nan
+    if x.precision.branches:
+        may_be_below, may_be_above = x.precision.branches.take(may_be_below, may_be_above)
+    result = hull([(lower, may_be_below), (upper, may_be_above)])
+    return result.or_nan(np.broadcast_to(may_be_nan, result.shape))
 
 
-def share_of_maximum(candidates: Interval, axes: tuple[int, ...]) -> Interval:
-    """The derivative of a maximum over exact values: 1 at the largest. Tied ones may each take any share."""
-    values, precision = candidates.low, candidates.precision
+def gated(upstream: Interval, slope: Interval) -> Interval:
+    """Gives `upstream * slope`, for a slope that a branch sets to zero.
+
+    There a kernel selects and gives zero, or multiplies and makes NaN of an upstream gradient that is not finite.
+    """
+    product = upstream * slope
+    is_finite = np.isfinite(upstream.low) & np.isfinite(upstream.high)
+    if is_finite.all():
+        return product
+    is_dropped = ~is_finite & (slope.low <= 0) & (slope.high >= 0)
+    if product.precision.is_reference:
+        return where(is_dropped, product.lift(0), product)
+    return or_limit(product, 0, is_dropped)
+
+
+def may_be_largest(values: Array, axes: tuple[int, ...]) -> Array:
+    """Gives where a maximum over some axes may come from. Beside a NaN that is anywhere."""
     peak = values.max(axes, keepdims=True)
-    is_largest = values == peak
+    return np.asarray((values == peak) | np.isnan(peak))
+
+
+def share_of_maximum(candidates: Interval, axes: tuple[int, ...], is_real: Array | bool = True) -> Interval:
+    """The derivative of a maximum over exact values: 1 at the largest. Tied ones may each take any share.
+
+    Candidates that are not `is_real` are padding of -inf, and get nothing even where all others are -inf too.
+    """
+    values, precision = candidates.low, candidates.precision
+    is_largest = may_be_largest(values, axes) & is_real
+    is_spoilt = is_largest & np.isnan(values).any(axes, keepdims=True)
     ties = is_largest.sum(axes, keepdims=True)
     if precision.is_reference:
-        even_share = is_largest / ties  # NaN where the peak is.
+        even_share = np.where(is_spoilt, np.nan, is_largest / ties)
         return Interval(even_share, even_share, precision)
-    return Interval((is_largest & (ties == 1)).astype(np.float64), is_largest.astype(np.float64), precision)
+    is_alone = is_largest & (ties == 1) & ~is_spoilt
+    return Interval(is_alone.astype(np.float64), is_largest.astype(np.float64), precision).or_nan(is_spoilt)

@@ -61,10 +61,6 @@ class Bounds:
     def accepts(self, values: Array) -> Array:
         return np.asarray(((self.low <= values) & (values <= self.high)) | (self.maybe_nan & np.isnan(values)))
 
-    @property
-    def accepts_zero(self) -> Array:
-        return np.asarray((self.low <= 0) & (self.high >= 0))
-
 
 @dataclass(frozen=True)
 class Formula:
@@ -78,18 +74,19 @@ class Formula:
     """The output, in C order, falls into this many equal parts that can be computed apart."""
     row_slots: frozenset[str] = frozenset()
     """The inputs whose first axis runs over those rows. The others are shared by all rows."""
-    is_gradient: bool = False
     keeps_sign_of_zero: bool = False
     multiplies: bool = False
     """It is a matrix product or a convolution."""
     exponentiates: bool = False
     shares_sums: bool = False
     """All elements of a row depend on the same few sums, as in softmax, so their errors are not independent."""
+    lossy_form: str | None = None
+    """In words, a form of it that kernels ship though it loses accuracy."""
 
     @property
     def judges_nan(self) -> bool:
-        """Whether a NaN reference demands NaN. In a gradient or an integer it marks an element that is not judged."""
-        return self.output_format is not None and not self.is_gradient
+        """Whether a NaN reference demands NaN. In an integer output it marks an element that is not judged."""
+        return self.output_format is not None
 
     @cached_property
     def row_length(self) -> int:
@@ -127,15 +124,19 @@ class Formula:
             return self.evaluate(Operands(self.inputs, precision)).moved(np.ravel)
 
     def reference(self) -> Array:
-        """The flat float64 output. A gradient is NaN wherever it depends on a NaN or an infinite input."""
-        formula = self.with_floats(_infinities_to_nan) if self.is_gradient else self
-        return formula.interval(REFERENCE).low
+        """Gives the flat float64 output."""
+        return self.interval(REFERENCE).low
 
     def around(self, elements: Array) -> tuple["Formula", Array]:
         """The formula on just the rows that hold these ascending flat indices, and where they lie in it."""
         row, column = np.divmod(elements, self.row_length)
         starts_row = np.diff(row, prepend=-1) != 0
         return self.restricted(row[starts_row]), (np.cumsum(starts_row) - 1) * self.row_length + column
+
+    def in_batches(self, elements: Array) -> Iterator[Array]:
+        """Cuts ascending flat indices into runs that each touch at most one block's number of rows."""
+        row_starts = np.flatnonzero(np.diff(elements // self.row_length, prepend=-1))
+        yield from np.split(elements, row_starts[self.rows_per_block :: self.rows_per_block]) if elements.size else ()
 
     def bounds(self, precision: Precision, elements: Array | None = None) -> Bounds:
         if elements is None:
@@ -170,9 +171,3 @@ def flush_subnormals(array: Array) -> Array:
         values = array.astype(np.float32)
         is_subnormal = (np.abs(values) < FLOAT32.smallest_normal) & (values != 0)
         return np.where(is_subnormal, values * 0, values).astype(array.dtype) if is_subnormal.any() else array
-
-
-def _infinities_to_nan(array: Array) -> Array:
-    with np.errstate(invalid="ignore"):
-        is_infinite = np.isinf(array)
-        return np.where(is_infinite, np.nan, array.astype(np.float64)) if is_infinite.any() else array

@@ -77,8 +77,8 @@ class Interval:
 
     @cached_property
     def rounded(self) -> "Interval":
-        """This value as the next step sees it."""
-        if not self.unrounded or self.precision is REFERENCE:
+        """Gives the interval after the rounding that its step still owes."""
+        if not self.unrounded or self.precision is REFERENCE or self.precision.is_ideal:
             return self
         if self.precision.is_reference:
             value = round_nearest_even(self.low, self.precision.stage or FLOAT32).astype(np.float64)
@@ -93,11 +93,13 @@ class Interval:
 
     def blurred(self) -> "Interval":
         """One more rounding, made while the value was multiplied by some factor: a kernel that distributes one."""
-        return self if self.precision.is_reference else self.rounded._widened(None, knows_value=False)
+        if self.precision.is_reference or self.precision.is_ideal:
+            return self
+        return self.rounded._widened(None, knows_value=False)
 
     def with_underflows(self, count: Array) -> "Interval":
         """So many further roundings among the subnormals, which a kernel makes that multiplies in another order."""
-        if self.precision.is_reference:
+        if self.precision.is_reference or self.precision.is_ideal:
             return self
         size = np.fmax(np.abs(self.low), np.abs(self.high))
         error = np.minimum(count * self.precision.underflow(self.precision.stage), np.minimum(size, 1))

@@ -1,9 +1,26 @@
 """Which roundings a formula is run with."""
 
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Literal
 
 from ..floats.formats import FLOAT32, FLOAT64, Array, FloatFormat
 from ..floats.rounding import round_nearest_even, round_toward_zero
+
+
+@dataclass
+class Branches:
+    """Which sides of each comparison one run of a formula found possible, so that a second run can take the same."""
+
+    replays: bool = False
+    _taken: deque[tuple[Array, Array]] = field(default_factory=deque)
+
+    def take(self, below: Array, above: Array) -> tuple[Array, Array]:
+        """Takes the masks that this run found, and gives those that it is to use."""
+        if self.replays:
+            return self._taken.popleft()
+        self._taken.append((below, above))
+        return below, above
 
 
 @dataclass(frozen=True)
@@ -22,6 +39,17 @@ class Precision:
     """Whether subnormal intermediates may become zero."""
     errors_cancel: bool = False
     """Whether the terms of a sum, and its errors, add up like a random walk. No grade assumes it; a finding does."""
+    probable_errors: float = 0
+    """Unless it is 0, a long float32 sum errs by so many times its probable error, if that is below the worst case."""
+    measures_partial_sums: bool = False
+    """Whether the probable error heeds the real partial sums, which takes some thirty more evaluations of each sum."""
+    lossy_forms: Literal["none", "unstaged", "staged"] = "none"
+    """Whether forms that lose accuracy count too, and whether the stage may round inside them."""
+    has_unlimited_range: bool = False
+    """No step overflows or underflows."""
+    is_ideal: bool = False
+    """No step errs. An interval then holds only true values: one, or at a tie or a kink several."""
+    branches: Branches | None = None
     is_reference: bool = False
     """Plain float64: no radius, and of several forms the first.
 
@@ -32,18 +60,24 @@ class Precision:
 
     def roundoff(self, narrow: FloatFormat | None) -> float:
         """The relative error of rounding to the working format and then, perhaps, to a narrow one."""
+        if self.is_ideal:
+            return 0
         # In float64 the ends of an interval are themselves rounded, by as much as the step that they bound.
         work = self.work.unit_roundoff * (4 if self.work is FLOAT64 else 1)
         return work + (1 + work) * narrow.unit_roundoff * (1 + self.truncates) if narrow else work
 
     def underflow(self, narrow: FloatFormat | None) -> float:
         """The absolute error of the same roundings among the subnormals."""
+        if self.has_unlimited_range:
+            return 0
         narrow_error = narrow.smallest_subnormal * (1 + self.truncates) if narrow else 0
         return (self.work.smallest_subnormal + narrow_error) / 2
 
     @property
     def ceiling(self) -> float:
         """An intermediate beyond this may have become infinite. No grade excuses an overflow of float16."""
+        if self.has_unlimited_range:
+            return FLOAT64.largest
         if self.stage and self.stage.max_exponent == self.work.max_exponent:
             return self.stage.largest
         return self.work.largest
@@ -53,3 +87,4 @@ class Precision:
 
 
 REFERENCE = Precision(work=FLOAT64, is_reference=True)
+IDEAL = Precision(work=FLOAT64, is_ideal=True)

@@ -12,11 +12,13 @@ from functools import reduce
 
 import numpy as np
 
-from ..floats.formats import FLOAT32, Array
+from ..floats.formats import FLOAT32, FLOAT64, Array
 from .choices import forms
+from .exact_sums import reference_sum
 from .interval import Interval
 from .narrow_sums import NarrowSum, stalled
 from .precision import Precision
+from .probable_sums import SHORTEST, probable_error
 
 Linear = Callable[[Array], Array]
 """Adds up chosen elements of its argument, each with weight 1."""
@@ -74,33 +76,42 @@ def _over(axes: tuple[int, ...], precision: Precision) -> Linear:
 def summed(x: Interval, add_up: Linear, terms: Count) -> Interval:
     """`terms` is how many elements each sum takes."""
     # The last addition's rounding stays owed, so a sum of two must be correctly rounded.
-    return _summed(x, add_up, np.maximum(terms - 2, 0), may_be_exact=True)
+    return _summed(x, add_up, terms, np.maximum(terms - 2, 0), may_be_exact=True)
 
 
 def averaged(x: Interval, add_up: Linear, terms: Count, divisor: Count) -> Interval:
     """A sum and a division in either order, or a running mean, which is inexact even on small integers."""
+    if x.precision.work is FLOAT64 and not x.precision.is_reference:
+        # The reference's own mean is a plain sum and a division.
+        return summed(x, add_up, terms) / np.asarray(divisor)
     extra = _RUNNING_MEAN_ROUNDOFFS * (1 + np.log(np.maximum(terms, 1))) * x.precision.roundoff(None)
     # Dividing first rounds each term, unless the divisor is a power of two.
-    extra = extra + (np.frexp(divisor)[0] != 0.5) * x.precision.roundoff(x.precision.stage)
-    result = _summed(x, add_up, terms, may_be_exact=False, extra=extra) / np.asarray(divisor)
+    extra = extra + np.where(np.frexp(divisor)[0] == 0.5, 0, x.precision.roundoff(x.precision.stage))
+    result = _summed(x, add_up, terms, terms, may_be_exact=False, extra=extra) / np.asarray(divisor)
     # An infinity makes a running mean NaN.
     return result if x.precision.is_reference else result.or_nan(np.isinf(result.low) | np.isinf(result.high))
 
 
-def _summed(x: Interval, add_up: Linear, additions: Count, may_be_exact: bool, extra: float | Array = 0) -> Interval:
+def _summed(
+    x: Interval, add_up: Linear, terms: Count, additions: Count, may_be_exact: bool, extra: float | Array = 0
+) -> Interval:
+    """Gives the sums, of which `additions` steps round. `extra` is more error, for each unit of the terms' size."""
     x, precision = x.rounded, x.precision
     if precision.is_reference:
-        value = add_up(x.low)
-        if precision.accumulator and not isinstance(add_up, NarrowSum):
-            value = stalled(value, add_up(1.0 * (x.low != 0)), precision.accumulator)
+        value = _value(add_up, terms, [x.low], precision)
         return Interval(value, value, precision, unrounded=True)
 
-    def bounds(terms: Array) -> tuple[Array, Array]:
-        value, size = add_up(terms), add_up(np.abs(terms))
+    def bounds(addends: Array) -> tuple[Array, Array]:
+        value, size = _value(add_up, terms, [addends], precision), add_up(np.abs(addends))
         peak = (size + np.abs(value)) / 2
-        error = _drift(additions, precision.roundoff(precision.accumulator), peak, value, precision) + extra * size
-        if may_be_exact:
-            error = np.where(_is_exact(peak, precision, [terms]), 0.0, error)
+        error = _drift(additions, precision.roundoff(precision.accumulator), peak, value, precision)
+        if _takes_probable_error(terms, size, value, precision):
+            # The terms of an interval may each lie anywhere in it, and so may the partial sums.
+            start = 0.0 if x.is_point else add_up(x.high - x.low)
+            error = np.fmin(error, probable_error(add_up, [addends], terms, value, start, precision))
+        error = error + extra * size
+        if may_be_exact and not precision.is_ideal:
+            error = np.where(_is_exact(peak, precision, [addends]), 0.0, error)
         if precision.flushes:
             error = error + np.minimum(additions * FLOAT32.smallest_normal, size)
         return _spread(value, size, error, precision)
@@ -112,6 +123,25 @@ def _summed(x: Interval, add_up: Linear, additions: Count, may_be_exact: bool, e
     return _result(low, high, precision, None if x.maybe_nan is None else add_up(_nan_marks(x)) > 0)
 
 
+def _value(add_up: Callable[..., Array], terms: Count, factors: list[Array], precision: Precision) -> Array:
+    """Gives the sums themselves: true ones for the reference, and what a narrow accumulator gives in a simulation."""
+    if not precision.is_reference and not precision.is_ideal:
+        return add_up(*factors)  # The error that is added to it dwarfs float64's own.
+    if not precision.accumulator:
+        return reference_sum(add_up, int(np.max(terms, initial=0)), *factors)
+    if isinstance(add_up, NarrowSum):
+        return add_up(*factors)
+    nonzero_terms = add_up(*((factor != 0).astype(np.float64) for factor in factors))
+    return stalled(add_up(*factors), nonzero_terms, precision.accumulator)
+
+
+def _takes_probable_error(terms: Count, size: Array, value: Array, precision: Precision) -> bool:
+    """Terms of one sign have no order that is much better than the worst."""
+    if not precision.probable_errors or precision.accumulator or np.max(terms, initial=0) < SHORTEST:
+        return False
+    return bool((size > np.abs(value)).any())
+
+
 def dot(x: Interval, y: Interval, multiply: Bilinear, terms: Count, carried: Sequence[Interval] = ()) -> Interval:
     """Sums of products. The products stay in the working format: no matrix unit rounds them to 16 bits.
 
@@ -120,10 +150,8 @@ def dot(x: Interval, y: Interval, multiply: Bilinear, terms: Count, carried: Seq
     """
     x, y, precision = x.rounded, y.rounded, x.precision
     (x_middle, x_radius), (y_middle, y_radius) = _middle_and_radius(x), _middle_and_radius(y)
-    value = multiply(x_middle, y_middle)
+    value = _value(multiply, terms, [x_middle, y_middle], precision)
     if precision.is_reference:
-        if precision.accumulator:
-            value = stalled(value, multiply(1.0 * (x.low != 0), 1.0 * (y.low != 0)), precision.accumulator)
         return Interval(value, value, precision, unrounded=True)
     x_size, y_size = np.abs(x_middle), np.abs(y_middle)
     size = multiply(x_size, y_size)
@@ -133,24 +161,33 @@ def dot(x: Interval, y: Interval, multiply: Bilinear, terms: Count, carried: Seq
     if y_radius is not None:
         inherited = inherited + multiply(x_size, y_radius)
     starts = [np.nan_to_num(end, posinf=0, neginf=0) for addend in carried for end in addend.ends]
-    peak = reduce(np.add, [inherited, *map(np.abs, starts)]) + (size + np.abs(value)) / 2
-    size = size + inherited
+    offset = reduce(np.add, [inherited, *map(np.abs, starts)])
+    peak = offset + (size + np.abs(value)) / 2
 
     roundoff = precision.roundoff(precision.accumulator)
     # Tensor cores truncate as they accumulate, which doubles the error of each addition.
-    error = _drift(terms, roundoff + precision.roundoff(None), peak, value, precision) + roundoff * size
+    error = _drift(terms, roundoff + precision.roundoff(None), peak, value, precision)
+    if _takes_probable_error(terms, size, value, precision):
+        error = np.fmin(error, probable_error(multiply, [x_middle, y_middle], terms, value, offset, precision))
+    size = size + inherited
+    error = error + roundoff * size
     lost = FLOAT32.smallest_normal if precision.flushes else precision.underflow(precision.accumulator)
     error += np.minimum(2 * terms * lost, size)
-    if x.is_point and y.is_point:
+    if x.is_point and y.is_point and not precision.is_ideal:
         error = np.where(_is_exact(peak, precision, [x_middle, y_middle], starts), 0.0, error)
     low, high = _spread(value, size, error + inherited, precision)
 
+    def takes(x_marks: Array, y_marks: Array) -> Array:
+        """Gives where a sum takes a marked element of either factor."""
+        x_marks, y_marks = np.broadcast_to(x_marks, x.shape) + 0.0, np.broadcast_to(y_marks, y.shape) + 0.0
+        return np.asarray(multiply(x_marks, np.ones(y.shape)) + multiply(np.ones(x.shape), y_marks) > 0)
+
     maybe_nan = None
-    if any(operand.maybe_nan is not None or _unbounded(operand).any() for operand in (x, y)):
-        # Nothing is known of a sum that takes an unbounded factor.
-        x_marks, y_marks = (_nan_marks(operand) + _unbounded(operand) for operand in (x, y))
-        maybe_nan = multiply(x_marks, np.ones(y.shape)) + multiply(np.ones(x.shape), y_marks) > 0
-        low, high = np.where(maybe_nan, -np.inf, low), np.where(maybe_nan, np.inf, high)
+    if x.maybe_nan is not None or y.maybe_nan is not None:
+        maybe_nan = takes(_nan_marks(x), _nan_marks(y))
+    if _unbounded(x).any() or _unbounded(y).any():
+        is_unknown = takes(_unbounded(x), _unbounded(y))
+        low, high = np.where(is_unknown, -np.inf, low), np.where(is_unknown, np.inf, high)
     return _result(low, high, precision, maybe_nan)
 
 

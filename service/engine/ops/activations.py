@@ -1,5 +1,6 @@
 """The activations as ops: gelu, relu and the rest. Their formulas are in curves.py."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any
@@ -13,7 +14,7 @@ from .attributes import Attributes, Real
 from .base import Op, Rows, Shapes, each_element
 from .curves import Curve, curve
 from .recipes.generators import EDGE_LENGTHS, Data, every_pattern, uniform
-from .recipes.recipe import FORWARD, Recipe
+from .recipes.recipe import FORWARD, GRADIENT, Recipe, non_finite_upstream
 
 
 class GeluAttributes(Attributes):
@@ -66,6 +67,9 @@ class Activation(Op[Any]):
     def backward(self, x: Operands, attrs: Attributes, slot: str) -> Interval:
         return self._curve(attrs).gradient(x["X"], x.upstream)
 
+    def lossy_form(self, attrs: Attributes) -> str | None:
+        return self._curve(attrs).lossy_form
+
     def variants(self, shapes: Shapes, attrs: Attributes) -> Iterable[Mapping[str, Any]]:
         # A parameter that is ignored leaves a default: this op's, or the 0.01 of other libraries' leaky_relu.
         defaults = [
@@ -91,6 +95,10 @@ class Activation(Op[Any]):
             yield Recipe(name, f"A small 4-d tensor, with {stated}.", basic, attrs)
             yield Recipe(f"{name}_every_pattern", f"All 65,536 inputs, with {stated}.", patterns, attrs)
             yield Recipe(f"{name}_curve", f"The whole bend of the curve, with {stated}.", curved, attrs)
+        masked = {"X": within((257,), 3).with_values([-math.inf, math.inf], 3)}
+        description = "Two thirds of the gradient's inputs are ordinary, and the rest infinite."
+        yield Recipe("masked", description, masked, directions=GRADIENT)
+        yield non_finite_upstream({"X": within((257,), 3)})
         yield Recipe("strided", "A transposed input.", {"X": within((19, 19), 3).strided()})
         for length in EDGE_LENGTHS:
             inputs = {"X": within((length,), 3).with_last(1.5)}

@@ -4,7 +4,9 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
 
 from ...errors import InvalidInput
 from ..floats.formats import Array
@@ -48,6 +50,13 @@ class Rows(Generic[Attrs]):
     shapes: Shapes
     """New shapes for the inputs that are split and for the main output. The other inputs are shared."""
     attrs: Attrs
+
+
+class Routes(NamedTuple):
+    """Where a maximum may send its upstream gradient within one input, as pairs of flat indices."""
+
+    upstream: Array
+    elements: Array
 
 
 class Op(ABC, Generic[Attrs]):
@@ -105,6 +114,14 @@ class Op(ABC, Generic[Attrs]):
     def check_values(self, tensors: Mapping[str, Array], attrs: Attrs) -> None:
         """Raises InvalidInput for data that the op has no meaning for, such as an id out of range."""
 
+    def routes(self, tensors: Mapping[str, Array], attrs: Attrs) -> Mapping[str, Routes]:
+        """For a maximum or a minimum, by input slot. The judge requires the shares of tied elements to add up."""
+        return {}
+
+    def lossy_form(self, attrs: Attrs) -> str | None:
+        """Describes the form that the formula lists with `lossy`, for the finding that names it."""
+        return None
+
     def variants(self, shapes: Shapes, attrs: Attrs) -> Iterable[Mapping[str, Any]]:
         """Attribute values that a kernel might use by mistake. By default each boolean, flipped."""
         return [{name: not value} for name, value in attrs if isinstance(value, bool)]
@@ -114,6 +131,15 @@ def each_element(shapes: Shapes, attrs: Attrs, shared: tuple[str, ...] = (), out
     """The rows of an op that treats each element alone."""
     split = [name for name in shapes if name not in shared]
     return Rows(dict.fromkeys([*split, output], (math.prod(shapes[split[0]]),)), attrs)
+
+
+def routes_where(is_chosen: Array, upstream: Shape, operand: Shape) -> Routes:
+    """Gives the routes at the true elements of a mask, to whose shape the upstream gradient and an input broadcast."""
+
+    def indices(shape: Shape) -> Array:
+        return np.asarray(np.broadcast_to(np.arange(math.prod(shape)).reshape(shape), is_chosen.shape)[is_chosen])
+
+    return Routes(indices(upstream), indices(operand))
 
 
 def require_shape(shapes: Shapes, slot: str, allowed: Sequence[Shape], reason: str) -> None:

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from itertools import product
 from typing import Any
@@ -83,8 +83,20 @@ def _plus(value: Interval, addends: list[Interval]) -> Iterator[Interval]:
         yield value + (addends[0] + addends[1])
 
 
-def _is_finite(*values: Interval) -> bool:
-    return all(np.isfinite(value.low).all() for value in values)
+def _spoilt_channels(weights: Interval, groups: int, of_map: bool) -> Array:
+    """Gives the channels of the map, or of the image, that a weight reaches which is not finite.
+
+    A kernel that multiplies its padding, or the gaps between strides, makes NaN of such a weight anywhere in them.
+    """
+    is_spoilt = ~np.isfinite(weights.low).all((2, 3))
+    return np.asarray(is_spoilt.reshape(groups, -1, is_spoilt.shape[1]).any(2 if of_map else 1).reshape(-1, 1, 1))
+
+
+def _spoilt_taps(image: Interval, feature_map: Interval, groups: int) -> Array:
+    """Gives the part of a filter's gradient that such a kernel may make NaN of an infinite image or map."""
+    in_image, in_map = (~np.isfinite(each.high - each.low).all((0, 2, 3)) for each in (image, feature_map))
+    by_group = in_map.reshape(groups, -1, 1) | in_image.reshape(groups, 1, -1)
+    return np.asarray(by_group.reshape(in_map.size, -1, 1, 1))
 
 
 @dataclass(frozen=True)
@@ -125,10 +137,7 @@ class Conv(Op[ConvolutionAttributes]):
         addends += [x["ResidualData"].transposed(attrs.nchw_axes)] if "ResidualData" in x else []
         image, weights = x["Input"].transposed(attrs.nchw_axes), x["Filter"]
         value = self._maps(x, attrs).convolve(image, weights, not self.is_transposed, addends)
-        # A kernel that multiplies its padding, or the gaps between strides, makes NaN of a non-finite weight.
-        is_spoilt = ~np.isfinite(weights.low).all((2, 3))
-        by_group = is_spoilt.reshape(attrs.groups, -1, is_spoilt.shape[1])
-        return _plus(value.or_nan(by_group.any(1 if self.is_transposed else 2).reshape(-1, 1, 1)), addends)
+        return _plus(value.or_nan(_spoilt_channels(weights, attrs.groups, not self.is_transposed)), addends)
 
     def forward(self, x: Operands, attrs: ConvolutionAttributes, slot: str) -> Interval:
         value = self._affine(x, attrs)
@@ -144,12 +153,16 @@ class Conv(Op[ConvolutionAttributes]):
             return upstream.transposed(attrs.native_axes)
         if slot == "Input":
             weights = x["Filter"]
-            gradient = maps.convolve(upstream, weights, self.is_transposed, []).transposed(attrs.native_axes)
-            return _unjudged_unless_finite(gradient, weights)
+            gradient = maps.convolve(upstream, weights, self.is_transposed, [])
+            is_spoilt = _spoilt_channels(weights, attrs.groups, self.is_transposed)
+            return gradient.or_nan(is_spoilt).transposed(attrs.native_axes)
         pair = (upstream, x["Input"].transposed(attrs.nchw_axes))
         feature_map, image = pair[::-1] if self.is_transposed else pair
         terms = math.prod(maps.plan.map_shape) // maps.plan.map_channels
-        return _unjudged_unless_finite(dot(image, feature_map, maps.to_filter, terms), *pair)
+        return dot(image, feature_map, maps.to_filter, terms).or_nan(_spoilt_taps(image, feature_map, attrs.groups))
+
+    def lossy_form(self, attrs: ConvolutionAttributes) -> str | None:
+        return self._activation(attrs).lossy_form if attrs.fuse_activation else None
 
     def variants(self, shapes: Shapes, attrs: ConvolutionAttributes) -> Iterable[Mapping[str, Any]]:
         other_gelu = {"gelu": "gelu_tanh", "gelu_tanh": "gelu"}.get(attrs.fuse_activation, "")
@@ -162,14 +175,6 @@ class Conv(Op[ConvolutionAttributes]):
 
     def recipes(self) -> Iterator[Recipe]:
         return transposed_recipes() if self.is_transposed else conv2d_recipes()
-
-
-def _unjudged_unless_finite(gradient: Interval, *factors: Interval) -> Interval:
-    """Kernels differ in which zeros they multiply, so one non-finite factor may spoil any element."""
-    if not gradient.precision.is_reference or _is_finite(*factors):
-        return gradient
-    unknown = np.full(gradient.shape, np.nan)
-    return replace(gradient, low=unknown, high=unknown)
 
 
 _SLOTS = (Slot("Input"), Slot("Filter", dtypes=WEIGHT), Slot("Bias", optional=True, dtypes=WEIGHT))

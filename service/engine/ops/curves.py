@@ -7,14 +7,19 @@ from functools import partial
 
 import numpy as np
 
-from ..intervals.choices import compare, forms, or_limit
+from ..intervals.choices import compare, forms, gated, lossy, or_limit, piecewise_slope, where
 from ..intervals.functions import erf, erfc, exp, expm1, log, log1p, maximum, minimum, sqrt, tanh
 from ..intervals.interval import Interval
+from ..intervals.precision import REFERENCE
 
 _PRODUCTS = 3
 _SQRT_HALF = math.sqrt(0.5)
 _NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
 _GELU_SLOPE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
+_AS_GOOD_AS_INFINITE = 1e50
+
+_SIGMOID_BY_TANH = "sigmoid as (1 + tanh(x / 2)) / 2, which cancels for negative x"
+_TANH_BY_SIGMOID = "tanh as 2 sigmoid(2x) - 1, which cancels near zero"
 
 
 @dataclass(frozen=True)
@@ -23,23 +28,52 @@ class Curve:
     slope: Callable[[Interval], Interval]
     is_composite: bool = False
     """Automatic differentiation multiplies the upstream gradient into each of its terms and factors in turn."""
+    is_piecewise: bool = False
+    """A branch may set its slope to zero."""
+    lossy_form: str | None = None
 
     def gradient(self, x: Interval, upstream: Interval) -> Interval:
-        gradient = upstream * self.slope(x)
-        # Each of those products may underflow, and then be multiplied by x.
-        return gradient.with_underflows(_PRODUCTS * (1 + abs(x).high)) if self.is_composite else gradient
+        """Gives the gradient with respect to x."""
+        slope = self._slope_with_limits(x) if self.is_composite else self.slope(x)
+        gradient = gated(upstream, slope) if self.is_piecewise else upstream * slope
+        if not self.is_composite:
+            return gradient
+        # Each of those products may underflow, and then be multiplied by x. Infinite ones may cancel.
+        return gradient.with_underflows(_PRODUCTS * (1 + abs(x).high)).or_nan(np.isinf(upstream.high))
+
+    def _slope_with_limits(self, x: Interval) -> Interval:
+        """At an infinite x the slope has a limit, and most formulas give NaN, from infinity times zero."""
+        slope, is_infinite = self.slope(x), np.isinf(x.low) & (x.low == x.high)
+        if not is_infinite.any():
+            return slope
+        far = np.array([-_AS_GOOD_AS_INFINITE, _AS_GOOD_AS_INFINITE])
+        left, right = self.slope(Interval(far, far, REFERENCE)).low
+        return where(is_infinite, x.lift(np.where(x.low < 0, left, right)), slope).or_nan(is_infinite)
 
 
-def _gated(x: Interval, gate: Interval) -> Interval:
+def _times_gate(x: Interval, gate: Interval) -> Interval:
     """x * gate, where an infinite x may meet a gate of zero."""
     return or_limit(x * gate, 0, np.isinf(x.high) & (gate.low == 0))
 
 
 @forms
-def _sigmoid(x: Interval) -> Iterator[Interval]:
+def _plain_sigmoid(x: Interval) -> Iterator[Interval]:
     yield 1 / (1 + exp(-x))
     small = exp(-abs(x))
     yield compare(x, 0, below=(lower := small / (1 + small)), above=1 - lower)
+
+
+@forms
+def _sigmoid(x: Interval) -> Iterator[Interval]:
+    yield _plain_sigmoid(x)
+    yield from lossy(lambda x: 0.5 * (1 + tanh(0.5 * x)), x)
+
+
+@forms
+def _tanh(x: Interval) -> Iterator[Interval]:
+    yield tanh(x)
+    yield from lossy(lambda x: 2 * _plain_sigmoid(2 * x) - 1, x)
+    yield from lossy(lambda x: 1 - 2 * _plain_sigmoid(-2 * x), x)
 
 
 @forms
@@ -52,8 +86,8 @@ def _sigmoid_slope(x: Interval) -> Iterator[Interval]:
 
 @forms
 def _tanh_slope(x: Interval) -> Iterator[Interval]:
-    yield 4 * _sigmoid(2 * x) * _sigmoid(-2 * x)
-    yield 1 - tanh(x).square().blurred()
+    yield 4 * _plain_sigmoid(2 * x) * _plain_sigmoid(-2 * x)
+    yield 1 - _tanh(x).square().blurred()
 
 
 @forms
@@ -65,8 +99,8 @@ def _normal_cdf(x: Interval) -> Iterator[Interval]:
 
 @forms
 def _gelu_of(x: Interval, cdf: Interval) -> Iterator[Interval]:
-    yield _gated(x, cdf)
-    yield 0.5 * _gated(x, 2 * cdf)
+    yield _times_gate(x, cdf)
+    yield 0.5 * _times_gate(x, 2 * cdf)
 
 
 @forms
@@ -89,8 +123,8 @@ def _gelu_argument(x: Interval) -> Interval:
 @forms
 def _tanh_cdf(x: Interval) -> Iterator[Interval]:
     argument = _gelu_argument(x)
-    yield _sigmoid(2 * argument)
-    yield 0.5 * (1 + tanh(argument))
+    yield _plain_sigmoid(2 * argument)
+    yield 0.5 * (1 + _tanh(argument))
 
 
 @forms
@@ -99,7 +133,7 @@ def _gelu_tanh_slope(x: Interval) -> Iterator[Interval]:
     inner = _GELU_SLOPE * (1 + 3 * _GELU_CUBIC * x.square())
     yield cdf + (0.5 * x * outer * inner).blurred()
     yield cdf + (0.5 * outer * (x * inner)).blurred()
-    yield cdf * (1 + x * inner * (1 - tanh(_gelu_argument(x))))
+    yield cdf * (1 + x * inner * (1 - _tanh(_gelu_argument(x))))
 
 
 @forms
@@ -112,7 +146,7 @@ def _softplus(x: Interval) -> Iterator[Interval]:
 @forms
 def _mish_slope(x: Interval) -> Iterator[Interval]:
     softplus = _softplus(x)
-    gate, outer = tanh(softplus).blurred(), _tanh_slope(softplus)
+    gate, outer = _tanh(softplus).blurred(), _tanh_slope(softplus)
     yield gate + (x * _sigmoid(x) * outer).blurred()
     yield gate + (x * (1 - exp(-softplus)) * outer).blurred()
 
@@ -122,18 +156,18 @@ def _clip(x: Interval, low: float, high: float) -> Interval:
 
 
 def _clip_slope(x: Interval, low: float, high: float) -> Interval:
-    return compare(x, low, below=0, above=compare(x, high, below=1, above=0))
+    return piecewise_slope(x, low, below=0, above=piecewise_slope(x, high, below=1, above=0))
 
 
 @forms
 def _hard_swish(x: Interval) -> Iterator[Interval]:
-    yield _gated(x, _clip(x + 3, 0, 6)) / 6
-    yield _gated(x, _clip(x / 6 + 0.5, 0, 1))
+    yield _times_gate(x, _clip(x + 3, 0, 6)) / 6
+    yield _times_gate(x, _clip(x / 6 + 0.5, 0, 1))
 
 
 @forms
 def _hard_swish_slope(x: Interval) -> Iterator[Interval]:
-    yield compare(x, -3, below=0, above=compare(x, 3, below=_hard_swish_ramp(x), above=1))
+    yield piecewise_slope(x, -3, below=0, above=piecewise_slope(x, 3, below=_hard_swish_ramp(x), above=1))
     # Automatic differentiation finds the kinks on a rounded intermediate, and divides by 6 only to multiply again.
     shifted, gate = x + 3, x / 6 + 0.5
     yield _clip(shifted, 0, 6) / 6 + x / 6 * _clip_slope(shifted, 0, 6)
@@ -166,31 +200,41 @@ def _swish_slope(x: Interval, beta: float) -> Interval:
 
 
 def clip(low: float, high: float) -> Curve:
-    return Curve(partial(_clip, low=low, high=high), partial(_clip_slope, low=low, high=high))
+    return Curve(partial(_clip, low=low, high=high), partial(_clip_slope, low=low, high=high), is_piecewise=True)
 
 
 def curve(name: str, alpha: float = 0, beta: float = 0) -> Curve:
     """`alpha` is the slope or multiplier of those that have one. `clip` runs from `alpha` to `beta`."""
     return {
-        "relu": Curve(lambda x: maximum(x, 0), lambda x: compare(x, 0, below=0, above=1)),
+        "relu": Curve(lambda x: maximum(x, 0), lambda x: piecewise_slope(x, 0, below=0, above=1), is_piecewise=True),
         "relu6": clip(0, 6),
         "clip": clip(alpha, beta),
-        "sigmoid": Curve(_sigmoid, _sigmoid_slope, is_composite=True),
-        "tanh": Curve(tanh, _tanh_slope),
+        "sigmoid": Curve(_sigmoid, _sigmoid_slope, is_composite=True, lossy_form=_SIGMOID_BY_TANH),
+        "tanh": Curve(_tanh, _tanh_slope, lossy_form=_TANH_BY_SIGMOID),
         "exp": Curve(exp, exp),
         "sqrt": Curve(sqrt, lambda x: 0.5 / sqrt(x)),
-        "abs": Curve(abs, lambda x: compare(x, 0, below=-1, above=1)),
-        "mish": Curve(lambda x: _gated(x, tanh(_softplus(x))), _mish_slope, is_composite=True),
-        "hard_swish": Curve(_hard_swish, _hard_swish_slope, is_composite=True),
+        "abs": Curve(abs, lambda x: piecewise_slope(x, 0, below=-1, above=1), is_piecewise=True),
+        "mish": Curve(
+            lambda x: _times_gate(x, _tanh(_softplus(x))), _mish_slope, is_composite=True, lossy_form=_TANH_BY_SIGMOID
+        ),
+        "hard_swish": Curve(_hard_swish, _hard_swish_slope, is_composite=True, is_piecewise=True),
         "gelu": Curve(lambda x: _gelu_of(x, _normal_cdf(x)), _gelu_slope, is_composite=True),
-        "gelu_tanh": Curve(lambda x: _gelu_of(x, _tanh_cdf(x)), _gelu_tanh_slope, is_composite=True),
+        "gelu_tanh": Curve(
+            lambda x: _gelu_of(x, _tanh_cdf(x)), _gelu_tanh_slope, is_composite=True, lossy_form=_TANH_BY_SIGMOID
+        ),
         "leaky_relu": Curve(
-            lambda x: compare(x, 0, below=_gated(x, x.lift(alpha)), above=x),
-            lambda x: compare(x, 0, below=alpha, above=1),
+            lambda x: compare(x, 0, below=_times_gate(x, x.lift(alpha)), above=x),
+            lambda x: piecewise_slope(x, 0, below=alpha, above=1),
+            is_piecewise=True,
         ),
         "elu": Curve(
             lambda x: compare(x, 0, below=_elu_tail(x, alpha), above=x),
-            lambda x: compare(x, 0, below=_elu_tail_slope(x, alpha), above=1),
+            lambda x: piecewise_slope(x, 0, below=_elu_tail_slope(x, alpha), above=1),
         ),
-        "swish": Curve(lambda x: _gated(x, _sigmoid(x * alpha)), partial(_swish_slope, beta=alpha), is_composite=True),
+        "swish": Curve(
+            lambda x: _times_gate(x, _sigmoid(x * alpha)),
+            partial(_swish_slope, beta=alpha),
+            is_composite=True,
+            lossy_form=_SIGMOID_BY_TANH,
+        ),
     }[name]

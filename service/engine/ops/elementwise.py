@@ -6,19 +6,21 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
-from ..intervals.choices import compare, forms
+from ..floats.formats import Array
+from ..intervals.choices import forms, gated, piecewise_slope
 from ..intervals.formula import Operands
 from ..intervals.functions import maximum, minimum
 from ..intervals.interval import Interval
 from ..intervals.sums import sum_to_shape
 from ..tensors.specs import Shape
 from .attributes import Attributes, Integer
-from .base import Op, Rows, Shapes, Slot
+from .base import Op, Routes, Rows, Shapes, Slot, routes_where
 from .geometry.axes import align
 from .recipes.generators import EDGE_LENGTHS, Data, constant, integers, magnitudes, special_values, subnormals, uniform
-from .recipes.recipe import FORWARD, GRADIENT, WIDE_RANGE, Recipe
+from .recipes.recipe import FORWARD, GRADIENT, WIDE_RANGE, Recipe, non_finite_upstream
 
 Gradient = Callable[[Interval, Interval, Interval], Interval]
 """From X, Y and the upstream gradient, before any broadcasting is summed away."""
@@ -66,6 +68,14 @@ class Elementwise(Op[ElementwiseAttributes]):
         gradient, operand = (self.x_gradient, first) if slot == "X" else (self.y_gradient, second)
         return sum_to_shape(gradient(first, second, x.upstream), operand.shape)
 
+    def routes(self, tensors: Mapping[str, Array], attrs: ElementwiseAttributes) -> Mapping[str, Routes]:
+        if self.formula not in (maximum, minimum):
+            return {}
+        x_shape, y_shape, shape = align(tensors["X"].shape, tensors["Y"].shape, attrs.axis)
+        x, y = tensors["X"].reshape(x_shape), tensors["Y"].reshape(y_shape)
+        loses_to = np.less if self.formula is maximum else np.greater
+        return {"X": routes_where(~loses_to(x, y), shape, x_shape), "Y": routes_where(~loses_to(y, x), shape, y_shape)}
+
     def variants(self, shapes: Shapes, attrs: ElementwiseAttributes) -> Iterable[Mapping[str, Any]]:
         spare = abs(len(shapes["X"]) - len(shapes["Y"]))
         return [{"axis": axis} for axis in (*range(spare), -1) if axis != attrs.axis and spare]
@@ -107,7 +117,11 @@ class Elementwise(Op[ElementwiseAttributes]):
         long = {"X": integers((4099, 3), 1, 8), "Y": constant((3,), 4.5)}
         description = "Y's gradient sums 4,099 integers: a 16-bit accumulator stalls."
         yield Recipe("long_broadcast", description, long, directions=GRADIENT, upstream=integers((), 1, 3))
+        yield non_finite_upstream(signed((257,), (257,)))
         if picks:
+            loser = [-math.inf if self.formula is maximum else math.inf]
+            masked = {"X": uniform((257,)).with_values(loser, 2), "Y": uniform((257,)).with_values(loser, 3)}
+            yield Recipe("masked", "An infinity that loses gets no gradient, and spoils none.", masked)
             yield Recipe(
                 "ties", "One element in five is a tie.", {"X": integers((257,), -2, 2), "Y": integers((257,), -2, 2)}
             )
@@ -139,14 +153,14 @@ OPS = [
         "elementwise_max",
         "The larger of X and Y. NaN propagates.",
         maximum,
-        lambda x, y, g: g * compare(x, y, below=0, above=1),
-        lambda x, y, g: g * compare(x, y, below=1, above=0),
+        lambda x, y, g: gated(g, piecewise_slope(x, y, below=0, above=1)),
+        lambda x, y, g: gated(g, piecewise_slope(x, y, below=1, above=0)),
     ),
     Elementwise(
         "elementwise_min",
         "The smaller of X and Y. NaN propagates.",
         minimum,
-        lambda x, y, g: g * compare(x, y, below=1, above=0),
-        lambda x, y, g: g * compare(x, y, below=0, above=1),
+        lambda x, y, g: gated(g, piecewise_slope(x, y, below=1, above=0)),
+        lambda x, y, g: gated(g, piecewise_slope(x, y, below=0, above=1)),
     ),
 ]

@@ -214,6 +214,9 @@ class Fc(_ProductOp[FcAttributes]):
             else self._operand_gradient(x, attrs, slot, upstream)
         )
 
+    def lossy_form(self, attrs: FcAttributes) -> str | None:
+        return curve(attrs.activation_type).lossy_form if attrs.activation_type else None
+
     def variants(self, shapes: Shapes, attrs: FcAttributes) -> Iterable[Mapping[str, Any]]:
         return [{"activation_type": name} for name in get_args(FcActivation) if name != attrs.activation_type]
 

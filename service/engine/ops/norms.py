@@ -19,7 +19,7 @@ from .attributes import Attributes, Integer, Real
 from .base import WEIGHT, Op, Rows, Shapes, Slot, require_shape
 from .geometry.axes import as_matrix, resolve_axis
 from .recipes.generators import EDGE_LENGTHS, NON_FINITE, Data, Draw, integers, magnitudes, normal, uniform
-from .recipes.recipe import FORWARD, GRADIENT, WIDE_RANGE, Recipe
+from .recipes.recipe import FORWARD, GRADIENT, HALVES, WIDE_RANGE, Recipe, non_finite_upstream
 
 ALONG_ROWS, DOWN_COLUMNS = (1,), (0,)
 Epsilon = Annotated[Real, Field(ge=0, description="Added inside the root")]
@@ -125,7 +125,10 @@ class Norm(Op[LayerNormAttributes]):
         moments = self._moments(x, attrs)
         if slot == "Scale":
             return total(upstream * moments.normalised, DOWN_COLUMNS)
-        return _input_gradient(moments, upstream * x["Scale"] if "Scale" in x else upstream)
+        weighted = upstream * x["Scale"] if "Scale" in x else upstream
+        # An infinite term reaches its whole row, where the forms differ in which infinities cancel.
+        is_spoilt = np.asarray(np.isinf(weighted.high).any(ALONG_ROWS, keepdims=True))
+        return _input_gradient(moments, weighted).or_nan(is_spoilt)
 
     def variants(self, shapes: Shapes, attrs: LayerNormAttributes) -> Iterable[Mapping[str, Any]]:
         return [{"epsilon": usual} for usual in (0, 1e-12, 1e-6, 1e-5, 1e-3) if usual != attrs.epsilon]
@@ -186,6 +189,12 @@ class Norm(Op[LayerNormAttributes]):
         yield Recipe("length_1", "Rows of one element.", weighted(normal((9, 1))), directions=FORWARD)
         spoilt = weighted(normal((24, 37)).with_values(NON_FINITE, 211))
         yield Recipe("non_finite", "NaN and infinities spoil their own rows alone.", spoilt, directions=FORWARD)
+        yield non_finite_upstream(weighted(normal((24, 37))), every=211)
+        if self.centres:
+            description = "Rows near 1,000 that vary by two steps: E[x^2] - E[x]^2 cancels even in float32."
+            yield Recipe(
+                "nearly_constant_rows", description, weighted(Data((8, 4096), _nearly_constant)), dtypes=HALVES
+            )
         wide = weighted(magnitudes((8, 48), 17, 20))
         yield Recipe("wide_range", "Values beyond float16's range.", wide, dtypes=WIDE_RANGE)
         tall = weighted(normal((4099, 16), 0.25).changed(lambda values, _: values + np.arange(16) % 2 * 4 - 2))
@@ -219,6 +228,15 @@ def _some_constant_rows(values: Array, draw: Draw) -> Array:
 def _far_from_zero(draw: Draw) -> Array:
     # As far as a staged kernel, which rounds its mean to the case's dtype, can still be told from a wrong one.
     return draw.normal() + (2**12 if draw.format is FLOAT32 else 2 ** (draw.format.precision - 6))
+
+
+def _nearly_constant(draw: Draw) -> Array:
+    """So few values stand out that the mean rounds to the others, which leaves a staged kernel near the reference."""
+    step = 2.0 ** (10 - draw.format.precision)
+    rows = 1000 - 4.0 * draw.row_numbers() + np.zeros(draw.shape)
+    places = draw.uniform().argsort(kind="stable")[:, :3]
+    np.put_along_axis(rows, places, rows[:, :1] + 2 * step, axis=1)
+    return rows
 
 
 _X, _SCALE, _BIAS = Slot("X"), Slot("Scale", optional=True, dtypes=WEIGHT), Slot("Bias", optional=True, dtypes=WEIGHT)

@@ -2,23 +2,25 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from ..floats.formats import Array
-from ..intervals.choices import share_of_maximum
+from ..intervals.choices import gated, may_be_largest, share_of_maximum
 from ..intervals.formula import Operands
 from ..intervals.interval import Interval
 from ..intervals.sums import averaged, summed
 from ..tensors.specs import Shape
-from .base import Op, Rows, Shapes
+from .base import Op, Routes, Rows, Shapes
 from .geometry.pooling import Pooling, PoolingAttributes, plan_pooling
 from .recipes.generators import NON_FINITE, Data, constant, integers, magnitudes, normal, uniform
-from .recipes.recipe import FORWARD, GRADIENT, WIDE_RANGE, Recipe
+from .recipes.recipe import FORWARD, GRADIENT, WIDE_RANGE, Recipe, non_finite_upstream
 
 Spans = tuple[Array, Array]
+_WITHIN_WINDOW = (3, 4)
 
 
 def _reduce_spans(values: Array, reducer: np.ufunc, spans: list[Spans]) -> Array:
@@ -36,25 +38,52 @@ def _area(spans: list[Spans]) -> Array:
     return np.outer(*(ends - starts for starts, ends in spans))
 
 
+@dataclass(frozen=True)
+class _Windows:
+    """The windows of NCHW images, as [plane, window row, window column, row within it, column within it]."""
+
+    plan: Pooling
+
+    @cached_property
+    def _planes(self) -> int:
+        return self.plan.batch * self.plan.channels
+
+    @cached_property
+    def _cells(self) -> int:
+        return self.plan.height.cells * self.plan.width.cells
+
+    @cached_property
+    def _sources(self) -> Array:
+        """The cell of its plane that each place reads. Places beyond a window read a spare cell after the last."""
+        height, width = self.plan.height, self.plan.width
+        rows, columns = (each.starts[:, None] + np.arange(min(each.kernel, each.cells)) for each in (height, width))
+        is_real = (rows < height.ends[:, None])[:, None, :, None] & (columns < width.ends[:, None])[:, None, :]
+        return np.where(is_real, rows[:, None, :, None] * width.cells + columns[:, None, :], self._cells)
+
+    @property
+    def is_real(self) -> Array:
+        return self._sources < self._cells
+
+    def gather(self, images: Array) -> Array:
+        spare = np.full(self._planes, -np.inf)
+        return np.asarray(np.column_stack([images.reshape(self._planes, self._cells), spare])[:, self._sources])
+
+    def scatter(self, terms: Array) -> Array:
+        """Adds up, for each cell, the terms at the places that read it."""
+        targets = np.arange(self._planes)[:, None] * (self._cells + 1) + self._sources.ravel()
+        sums = np.bincount(targets.ravel(), terms.ravel(), self._planes * (self._cells + 1))
+        shape = (self.plan.batch, self.plan.channels, self.plan.height.cells, self.plan.width.cells)
+        return sums.reshape(self._planes, self._cells + 1)[:, :-1].reshape(shape)
+
+    def each_window(self, pooled: Array) -> Array:
+        return pooled.reshape((self._planes, *self._sources.shape[:2], 1, 1))
+
+
 def _maximum_gradient(x: Interval, upstream: Interval, plan: Pooling) -> Interval:
-    planes, cells = plan.batch * plan.channels, plan.height.cells * plan.width.cells
-    rows, columns = (
-        each.starts[:, None] + np.arange(min(each.kernel, each.cells)) for each in (plan.height, plan.width)
-    )
-    is_real = (rows < plan.height.ends[:, None])[:, None, :, None] & (columns < plan.width.ends[:, None])[:, None, :]
-    # [window row, window column, row within it, column within it]. Places beyond a window read a spare cell of -inf.
-    sources = np.where(is_real, rows[:, None, :, None] * plan.width.cells + columns[:, None, :], cells)
-
-    def gather(values: Array) -> Array:
-        return np.asarray(np.column_stack([values.reshape(planes, cells), np.full(planes, -np.inf)])[:, sources])
-
-    def scatter(terms: Array) -> Array:
-        targets = np.arange(planes)[:, None] * (cells + 1) + sources.ravel()
-        sums = np.bincount(targets.ravel(), terms.ravel(), planes * (cells + 1))
-        return sums.reshape(planes, cells + 1)[:, :cells].reshape(x.shape)
-
-    terms = upstream.reshape((planes, *sources.shape[:2], 1, 1)) * share_of_maximum(x.moved(gather), (3, 4))
-    return summed(terms, scatter, _area([plan.height.holding_cells, plan.width.holding_cells]))
+    windows = _Windows(plan)
+    shares = share_of_maximum(x.moved(windows.gather), _WITHIN_WINDOW, windows.is_real)
+    terms = gated(upstream.moved(windows.each_window), shares)
+    return summed(terms, windows.scatter, _area([plan.height.holding_cells, plan.width.holding_cells]))
 
 
 class Pool2d(Op[PoolingAttributes]):
@@ -96,6 +125,20 @@ class Pool2d(Op[PoolingAttributes]):
             shares = upstream / np.outer(plan.height.divisors, plan.width.divisors)
             gradient = summed(shares, partial(_reduce_spans, reducer=np.add, spans=spans), _area(spans))
         return gradient.transposed(attrs.native_axes)
+
+    def routes(self, tensors: Mapping[str, Array], attrs: PoolingAttributes) -> Mapping[str, Routes]:
+        if attrs.pooling_type != "max":
+            return {}
+        x, upstream = tensors["X"], tensors["Out@GRAD"]
+        windows = _Windows(plan_pooling(x.shape, attrs))
+
+        def indices(tensor: Array) -> Array:
+            return np.arange(tensor.size).reshape(tensor.shape).transpose(attrs.nchw_axes)
+
+        values = windows.gather(x.astype(np.float32).transpose(attrs.nchw_axes))
+        is_chosen = may_be_largest(values, _WITHIN_WINDOW) & windows.is_real
+        sources = np.broadcast_to(windows.each_window(indices(upstream)), is_chosen.shape)
+        return {"X": Routes(sources[is_chosen], windows.gather(indices(x))[is_chosen].astype(np.int64))}
 
     def variants(self, shapes: Shapes, attrs: PoolingAttributes) -> Iterable[Mapping[str, Any]]:
         return [*super().variants(shapes, attrs), {"pooling_type": "avg" if attrs.pooling_type == "max" else "max"}]
@@ -153,6 +196,13 @@ def _recipes_of(kind: str) -> Iterator[Recipe]:
     )
     spoilt = normal((2, 2, 9, 9)).with_values(NON_FINITE, 37)
     yield pool("non_finite", "NaN and infinities reach their own windows alone.", spoilt, halved, directions=FORWARD)
+    attrs = {"pooling_type": kind, "ksize": [3, 3]} | halved
+    yield non_finite_upstream({"X": _distinct((2, 2, 9, 9))}, attrs, every=7, prefix=f"{kind}_")
+    if kind == "max":
+        masked = normal((2, 3, 9, 9)).with_values([-math.inf], 2)
+        yield pool("masked", "Cells of -inf get no gradient, and spoil none.", masked, padded | halved)
+        ties, apart = integers((2, 3, 9, 9), -2, 2), {"strides": [3, 3]}
+        yield pool("ties", "Most windows have several maxima, whose shares add up.", ties, apart, directions=GRADIENT)
     crowded, description = {"ksize": [16, 16], "paddings": [8, 8]}, "Up to 256 windows add to one cell's gradient."
     yield pool(
         "overlap", description, _distinct((1, 2, 22, 22)), crowded, directions=GRADIENT, upstream=integers((), 1, 40)

@@ -9,14 +9,15 @@ import numpy as np
 from pydantic import Field
 
 from ...errors import InvalidInput
-from ..intervals.choices import share_of_maximum
+from ..floats.formats import Array
+from ..intervals.choices import gated, may_be_largest, share_of_maximum
 from ..intervals.formula import Operands
 from ..intervals.functions import largest
 from ..intervals.interval import Interval
 from ..intervals.sums import mean, total
 from ..tensors.specs import MAX_RANK
 from .attributes import Attributes, Integer
-from .base import Op, Rows, Shapes
+from .base import Op, Routes, Rows, Shapes, routes_where
 from .geometry.axes import kept_shape, reduced_axes
 from .recipes.generators import (
     EDGE_LENGTHS,
@@ -30,7 +31,7 @@ from .recipes.generators import (
     normal,
     uniform,
 )
-from .recipes.recipe import FORWARD, WIDE_RANGE, Recipe
+from .recipes.recipe import FORWARD, GRADIENT, WIDE_RANGE, Recipe, non_finite_upstream
 
 Axes = tuple[int, ...]
 
@@ -75,13 +76,19 @@ class Reduce(Op[ReduceAttributes]):
         upstream = x.upstream.reshape(kept_shape(value.shape, axes))
         return self.gradient(value, axes, upstream).broadcast(value.shape)
 
+    def routes(self, tensors: Mapping[str, Array], attrs: ReduceAttributes) -> Mapping[str, Routes]:
+        if self.formula is not largest:
+            return {}
+        x = tensors["X"].astype(np.float32)
+        axes = reduced_axes(x.shape, attrs.dim, attrs.reduce_all)
+        return {"X": routes_where(may_be_largest(x, axes), kept_shape(x.shape, axes), x.shape)}
+
     def variants(self, shapes: Shapes, attrs: ReduceAttributes) -> Iterable[Mapping[str, Any]]:
         return [{"dim": [axis]} for axis in range(len(shapes["X"])) if [axis] != attrs.dim]
 
     def recipes(self) -> Iterator[Recipe]:
         last: dict[str, Any] = {"dim": [-1]}
         yield Recipe("basic", "The first axis of a 3-d tensor.", {"X": uniform((5, 6, 10))}, suite="smoke")
-        # A few larger values give reduce_max a winner: among ties, a gradient of zero would pass.
         for name, description, x, attrs in [
             ("last_axis", "The last axis of a cube, where others fit too.", normal((9, 9, 9)), last),
             ("two_axes", "Two axes that are not neighbours.", normal((3, 5, 7, 4)), {"dim": [1, 3], "keep_dim": True}),
@@ -93,6 +100,12 @@ class Reduce(Op[ReduceAttributes]):
             yield Recipe(name, description, {"X": x}, attrs)
         for name, description, x in _sums():
             yield Recipe(name, description, {"X": x}, last, directions=FORWARD)
+        yield non_finite_upstream({"X": normal((24, 37))}, last, every=5)
+        if self.formula is largest:
+            masked = {"X": normal((33, 37)).with_values([-math.inf], 3)}
+            yield Recipe("masked", "Entries of -inf get no gradient, and spoil none.", masked, last)
+            ties = {"X": integers((33, 37), -2, 2)}
+            yield Recipe("ties", "Each row has several maxima, whose shares add up.", ties, last, directions=GRADIENT)
         wide = {"X": magnitudes((64, 5), -40, 40, signed=False)}
         yield Recipe("wide_range", "Values beyond float16's range both ways.", wide, last, dtypes=WIDE_RANGE)
         large = {"X": uniform((512, 4096)).with_values([2], 4099)}
@@ -120,6 +133,6 @@ OPS = [
         "reduce_max",
         "The largest value over axes. NaN propagates.",
         largest,
-        lambda x, axes, g: g * share_of_maximum(x, axes),
+        lambda x, axes, g: gated(g, share_of_maximum(x, axes)),
     ),
 ]

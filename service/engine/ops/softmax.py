@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..floats.formats import Array
-from ..intervals.choices import forms, hull, or_limit
+from ..intervals.choices import forms, hull, lossy, or_limit
 from ..intervals.formula import Operands
 from ..intervals.functions import exp, largest, log
 from ..intervals.interval import Interval
@@ -17,7 +17,7 @@ from .attributes import Attributes, Integer
 from .base import Op, Rows, Shapes
 from .geometry.axes import around_axis, resolve_axis
 from .recipes.generators import EDGE_LENGTHS, Data, Draw, constant, given, normal, uniform
-from .recipes.recipe import FORWARD, Recipe
+from .recipes.recipe import FORWARD, GRADIENT, Recipe, non_finite_upstream
 
 ROW = (1,)
 """The formulas see X as [rows, the axis, everything after it]."""
@@ -27,10 +27,20 @@ class SoftmaxAttributes(Attributes):
     axis: Integer = -1
 
 
+@forms
+def _shifted(x: Interval) -> Iterator[Interval]:
+    yield x - largest(x, ROW)
+    # Both are rounded as multiples of log2(e), before their difference goes to exp2.
+    yield from lossy(lambda x: x.blurred() - largest(x, ROW).blurred(), x)
+
+
 def _exponentials(shifted: Interval) -> tuple[Interval, Interval]:
+    """Gives the terms of a softmax, and their sum."""
     # An online softmax shifts by a running maximum, and rescales once it knows the true one.
     terms = exp(shifted).blurred()
-    return terms, total(terms, ROW).at_least(1)
+    denominator = total(terms, ROW)
+    # The largest term is exp(0), unless a fused multiply-add has left its logit a little beside the rounded maximum.
+    return terms, denominator.at_least(1) if shifted.precision.lossy_forms == "none" else denominator
 
 
 def _with_limits(result: Interval, x: Interval, winner: float, loser: float) -> Interval:
@@ -43,14 +53,13 @@ def _with_limits(result: Interval, x: Interval, winner: float, loser: float) -> 
 
 
 def softmax(x: Interval) -> Interval:
-    terms, denominator = _exponentials(x - largest(x, ROW))
+    terms, denominator = _exponentials(_shifted(x))
     return _with_limits(terms / denominator, x, winner=1, loser=0)
 
 
 @forms
 def _log_probabilities(x: Interval) -> Iterator[Interval]:
-    peak = largest(x, ROW)
-    shifted = x - peak
+    peak, shifted = largest(x, ROW), _shifted(x)
     log_denominator = log(_exponentials(shifted)[1])
     yield shifted - log_denominator
     yield x - (peak + log_denominator)
@@ -82,7 +91,7 @@ def _probabilities(x: Interval) -> Iterator[Interval]:
 def _through_the_maximum(x: Interval, gradient: Interval) -> Iterator[Interval]:
     yield gradient
     # Unless the maximum is detached, automatic differentiation hands it the row's sum: zero, but for rounding.
-    is_peak = x.high == x.high.max(ROW, keepdims=True)
+    is_peak = (x.high == x.high.max(ROW, keepdims=True)) & np.isfinite(x.high)
     is_first = is_peak & (is_peak.cumsum(ROW[0]) == 1)
     portion = np.where(is_first, 1.0, is_peak / is_peak.sum(ROW, keepdims=True))
     residue = total(gradient, ROW) * Interval(np.zeros(x.shape), portion, x.precision)
@@ -112,6 +121,9 @@ class Softmax(Op[SoftmaxAttributes]):
 
     def backward(self, x: Operands, attrs: SoftmaxAttributes, slot: str) -> Interval:
         return _through_the_maximum(x["X"], self.gradient(x["X"], x.upstream))
+
+    def lossy_form(self, attrs: SoftmaxAttributes) -> str:
+        return "logits that are scaled by log2(e) before their maximum is subtracted, which cancels when they are large"
 
     def variants(self, shapes: Shapes, attrs: SoftmaxAttributes) -> Iterable[Mapping[str, Any]]:
         rank = len(shapes["X"])
@@ -159,6 +171,11 @@ class Softmax(Op[SoftmaxAttributes]):
             ),
         ]:
             yield Recipe(name, description, {"X": x}, directions=FORWARD)
+        padded = {"X": normal((9, 33)).changed(_mask_a_row)}
+        yield Recipe("padding_row", "A row of -inf alone spoils no other row's gradient.", padded, directions=GRADIENT)
+        causal = {"X": normal((64, 64)).changed(_causal_mask)}
+        yield Recipe("causal_mask", "Attention's mask: each row ends in -inf.", causal)
+        yield non_finite_upstream({"X": normal((24, 37))}, every=211)
         for length in EDGE_LENGTHS:
             yield Recipe(f"length_{length}", "Terms past the last whole vector.", {"X": normal((9, length))})
         yield Recipe("attention", "Attention scores of eight heads.", {"X": normal((1, 8, 512, 512), 2)}, suite="full")
@@ -171,6 +188,14 @@ def _ascending(draw: Draw) -> Array:
 
 def _mask(values: Array, draw: Draw) -> Array:
     return np.where(np.arange(draw.shape[-1]) < draw.row_numbers(), -np.inf, values)
+
+
+def _mask_a_row(values: Array, draw: Draw) -> Array:
+    return np.where(draw.row_numbers() == 4, -np.inf, values)
+
+
+def _causal_mask(values: Array, draw: Draw) -> Array:
+    return np.where(np.arange(draw.shape[-1]) > draw.row_numbers(), -np.inf, values)
 
 
 OPS = [

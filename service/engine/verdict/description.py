@@ -1,22 +1,39 @@
 """A Result in words, for a terminal, pytest and a CI report."""
 
+from collections.abc import Iterator
+
+from .report import Element, OutputReport
 from .result import Result
 
 _ELEMENTS_SHOWN = 3
 
 
 def describe(result: Result) -> str:
-    """The status, the findings, the worst elements, and how to reproduce it."""
-    lines = [f"{result.check or result.op}: {result.status}{f', grade {result.grade}' if result.grade else ''}"]
-    lines += [f"  {finding.cause} in {finding.output}: {finding.message}" for finding in result.findings]
-    lines += [f"  {text}" for text in (result.reason, *result.warnings) if text]
+    """Gives the status, the findings, what was not judged, the worst elements, and how to reproduce it."""
+    headline = f"{result.check or result.op}: {result.status}"
+    details = [f"{finding.cause} in {finding.output}: {finding.message}" for finding in result.findings]
+    details += [text for text in (result.reason, *result.warnings) if text]
+    details += [line for output in result.outputs for line in _open_elements(output)]
     if result.status != "passed":
-        lines += [
-            f"  {output.name}{each.index}: got {each.got:.9g}{f' ({each.got_hex})' if each.got_hex else ''}, "
-            f"expected {each.expected:.9g}, {each.interval} interval [{each.low:.9g}, {each.high:.9g}]"
-            for output in result.outputs
-            for each in output.worst[:_ELEMENTS_SHOWN]
-            if output.outside or any(finding.output == output.name for finding in result.findings)
-        ]
-        lines += [f"  reproduce: {result.reproduce}"] * bool(result.reproduce)
-    return "\n".join(lines)
+        blamed = {finding.output for finding in result.findings}
+        for output in result.outputs:
+            if output.outside or output.unproven or output.name in blamed:
+                details += [_element(output.name, each) for each in output.worst[:_ELEMENTS_SHOWN]]
+        if result.reproduce:
+            details.append(f"reproduce: {result.reproduce}")
+    return "\n  ".join([f"{headline}, grade {result.grade}" if result.grade else headline, *details])
+
+
+def _open_elements(output: OutputReport) -> Iterator[str]:
+    if output.unjudged:
+        yield f"{output.name}: {output.unjudged} of {output.elements} elements not judged"
+    if output.unproven:
+        yield f"{output.name}: {output.unproven} of {output.elements} elements unproven"
+
+
+def _element(output: str, element: Element) -> str:
+    bits = f" ({element.got_hex})" if element.got_hex else ""
+    return (
+        f"{output}{element.index}: got {element.got:.9g}{bits}, expected {element.expected:.9g}, "
+        f"{element.interval} interval [{element.low:.9g}, {element.high:.9g}]"
+    )

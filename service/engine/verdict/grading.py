@@ -5,7 +5,7 @@ for the rows that hold the others, a block at a time and the strictest grade fir
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +28,6 @@ class _Suspects(NamedTuple):
     """In the flat output."""
     reference: Array
     distance: Array
-    is_due_nonzero: Array
 
 
 @dataclass(frozen=True)
@@ -41,19 +40,23 @@ class _Kept:
 
 
 class Grading:
-    def __init__(self, formula: Formula, output: Array, policy: Policy) -> None:
-        self.formula, self.policy = formula, policy
+    def __init__(self, formula: Formula, output: Array, policy: Policy, allows_worst_sums: bool = True) -> None:
+        """Grades `output`. Without `allows_worst_sums`, a float32 sum may err only by its probable error."""
+        self.formula, self.policy, self.allows_worst_sums = formula, policy, allows_worst_sums
         self.got = np.ravel(output)
         self.is_outside = np.zeros(self.got.size, bool)
         self.is_inexact = np.zeros(self.got.size, bool)
+        self.is_improbable = np.zeros(self.got.size, bool)
+        """Only sums in a far worse order than any plausible one explain it."""
+        self.may_be_far = np.zeros(self.got.size, bool)
+        """It passed, and was `far` from the reference by the measure of the blocks up to its own."""
+        self.largest = 0.0
+        """The size of the largest reference value that the output's dtype holds."""
         self.unjudged = 0
-        self.due_nonzero = 0
-        """Elements whose rounded reference is not zero."""
-        self.unproven = 0
-        """Those among them that only an interval which also accepts zero holds."""
-        self._unproven_size = 0.0
         self.flushed = 0
         """Elements outside the required interval that flushed subnormals explain."""
+        self.lossy = 0
+        """Those that a form which loses accuracy explains."""
         self.max_ulp = 0.0
         self.histogram = np.zeros(len(distances.HISTOGRAM_BINS), np.int64)
         self._worst: list[_Kept] = []
@@ -72,21 +75,22 @@ class Grading:
         return [kept.element for kept in self._worst]
 
     @property
-    def is_inconclusive(self) -> bool:
-        """Zero would have passed for most of the output, both by count and by size.
-
-        By count alone, the flat ends of a curve would outvote the part that carries its values.
-        """
-        if 2 * self.unproven <= self.due_nonzero:
-            return False
-        size = sum(_size(self.formula.restricted(block).reference()) for block in self.formula.blocks())
-        return 2 * self._unproven_size >= size
+    def far(self) -> float:
+        """The error that leaves less than half of the case's significant bits of the output's largest value."""
+        return float(self.largest * self.formula.case_format.unit_roundoff**0.5)
 
     def precision(self, grade: Grade) -> Precision:
-        return self.policy.precision(grade, self.formula.case_format)
+        """Gives the roundings that this grading allows at a grade."""
+        precision = self.policy.precision(grade, self.formula.case_format)
+        return precision if self.allows_worst_sums or grade == "exact" else replace(precision, probable_errors=1)
+
+    @property
+    def careful_precision(self) -> Precision:
+        """The required arithmetic, but with float32 sums: under `loose` nothing can be told apart."""
+        return self.precision("single" if self.policy.require in ("exact", "single") else "staged")
 
     def _batches(self) -> Iterator[_Suspects]:
-        """The suspects of as many blocks together as make half a block of rows."""
+        """Gives the suspects of as many blocks together as make half a block of rows."""
         waiting: list[_Suspects] = []
         rows = 0
         for block in self.formula.blocks() if self.got.size else ():
@@ -99,45 +103,61 @@ class Grading:
                 waiting, rows = [], 0
 
     def _compare(self, block: slice) -> _Suspects:
-        formula, target = self.formula, self.formula.output_format
-        start = block.start * formula.row_length
-        reference = formula.restricted(block).reference()
+        """Holds a block of rows against the rounded reference, and gives the elements that differ."""
+        start = block.start * self.formula.row_length
+        reference = self.formula.restricted(block).reference()
         got = self.got[start : start + reference.size]
-        if target:
-            due = self.precision("exact").round(reference, target)
-            index = np.flatnonzero(due.view(target.bits_dtype) != got.view(target.bits_dtype))
-            is_nonzero = due.view(target.bits_dtype) << 1 != 0
-        else:
-            due, is_nonzero = reference, reference != 0
-            index = np.flatnonzero(distances.widen(got) != reference)
-        if not formula.judges_nan:
+        index, due = self._differences(got, reference)
+        self.is_inexact[start + index] = True
+        self._note_largest(reference)
+
+        value, target = distances.widen(got[index]), self.formula.output_format
+        distance = distances.ulps(value, reference[index], target)
+        self.histogram += distances.histogram(distances.ulps(value, due, target))
+        self._note_max_ulp(distance, got, reference)
+        return _Suspects(start + index, reference[index], distance)
+
+    def _differences(self, got: Array, reference: Array) -> tuple[Array, Array]:
+        """Gives the places at which the output is not the rounded reference, and that value at each."""
+        target = self.formula.output_format
+        if target is None:
             is_unjudged = np.isnan(reference)
             self.unjudged += int(np.count_nonzero(is_unjudged))
-            index, is_nonzero = index[~is_unjudged[index]], is_nonzero & ~is_unjudged
-        self.due_nonzero += int(np.count_nonzero(is_nonzero))
-
+            index = np.flatnonzero((distances.widen(got) != reference) & ~is_unjudged)
+            return index, reference[index]
+        rounded = self.precision("exact").round(reference, target)
+        index = np.flatnonzero(rounded.view(target.bits_dtype) != got.view(target.bits_dtype))
         # Other bits may still be the same value: NaN is compared by class, and the sign of zero seldom counts.
-        value, due = distances.widen(got[index]), due[index].astype(np.float64)
-        differs = ~(np.isnan(value) & np.isnan(due)) & ((value != due) | formula.keeps_sign_of_zero)
-        index, value, due = index[differs], value[differs], due[differs]
-        distance = distances.ulps(value, reference[index], target)
-        self.is_inexact[start + index] = True
-        self.histogram += distances.histogram(distances.ulps(value, due, target))
-        self.max_ulp = max(self.max_ulp, distance.max(initial=0))
-        if self.max_ulp < (1 if self.policy.rounding == "toward_zero" else 0.5):
-            everywhere = distances.ulps(distances.widen(got), reference, target)
+        value, due = distances.widen(got[index]), rounded[index].astype(np.float64)
+        differs = ~(np.isnan(value) & np.isnan(due)) & ((value != due) | self.formula.keeps_sign_of_zero)
+        return index[differs], due[differs]
+
+    def _note_largest(self, reference: Array) -> None:
+        target = self.formula.output_format
+        largest = max(reference.max(), -reference.min())
+        if target and not largest <= target.largest:
+            sizes = np.abs(reference)
+            largest = sizes[sizes <= target.largest].max(initial=0)
+        self.largest = max(self.largest, largest)
+
+    def _note_max_ulp(self, suspects_distance: Array, got: Array, reference: Array) -> None:
+        self.max_ulp = max(self.max_ulp, suspects_distance.max(initial=0))
+        of_correct_rounding = 1 if self.policy.rounding == "toward_zero" else 0.5
+        if self.max_ulp < of_correct_rounding:
+            everywhere = distances.ulps(distances.widen(got), reference, self.formula.output_format)
             self.max_ulp = max(self.max_ulp, everywhere.max(initial=0, where=everywhere <= 1))
-        return _Suspects(start + index, reference[index], distance, is_nonzero[index])
 
     def _grade(self, suspects: _Suspects) -> None:
-        got = distances.widen(self.got[suspects.places])
-        ranking = Ranking(self.formula, self.policy, suspects.places, got, may_be_exact=self._rank == EXACT)
+        places, got = suspects.places, distances.widen(self.got[suspects.places])
+        may_be_exact = self._rank == EXACT
+        ranking = Ranking(self.formula, self.policy, places, got, may_be_exact, self.allows_worst_sums)
         self._rank = max(self._rank, int(ranking.ranks.max()))
-        self.is_outside[suspects.places] = ranking.is_outside
-        self.flushed += ranking.flushed
-        unproven = suspects.reference[ranking.is_unproven & suspects.is_due_nonzero]
-        self.unproven += unproven.size
-        self._unproven_size += _size(unproven)
+        self.is_outside[places] = ranking.is_outside
+        self.is_improbable[places] = ranking.is_improbable
+        self.flushed += int(np.count_nonzero(ranking.is_flushed))
+        self.lossy += int(np.count_nonzero(ranking.is_lossy))
+        is_near = np.abs(got - suspects.reference) <= self.far
+        self.may_be_far[places] = ~(is_near | ranking.is_outside | ranking.is_flushed)
         self._keep_worst(suspects, ranking)
 
     def _keep_worst(self, suspects: _Suspects, ranking: Ranking) -> None:
@@ -161,7 +181,3 @@ class Grading:
             high=ranking.high[at],
             interval=GRADES[ranking.shown_ranks[at]],
         )
-
-
-def _size(values: Array) -> float:
-    return float(np.abs(values[np.isfinite(values)]).sum())

@@ -1,24 +1,36 @@
 """The judge: one function from a case and its outputs to a verdict, whoever computed them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ...errors import InvalidInput, unknown
 from ..cases.case import Case, Signature
 from ..cases.reference import formula_of
 from ..cases.signatures import require_spec
-from ..floats.distances import HISTOGRAM_BINS
+from ..floats.distances import HISTOGRAM_BINS, widen
 from ..floats.formats import Array
 from ..tensors.digests import digest, digest_all
 from ..tensors.specs import TensorSpec
 from .findings import diagnose
-from .findings.variants import variants_of
 from .grading import Grading
+from .long_sums import has_improbable_errors
 from .policy import GRADES, Policy, grade_rank
 from .report import Finding, OutputReport
 from .result import Result, Status
+from .ties import unbalanced_ties
+from .wide_intervals import FarElements, far_elements
 
 _BY_GRAVITY: tuple[Status, ...] = ("passed", "skipped", "inconclusive", "error", "failed")
+_OVERRUN = "The kernel changed the guard bytes around this output. Check its bounds at the last block."
+
+
+class _OutputVerdict(NamedTuple):
+    report: OutputReport
+    findings: list[Finding]
+    failure: str | None
+    doubt: str | None
 
 
 def require_outputs(signature: Signature, outputs: Mapping[str, Array]) -> None:
@@ -37,40 +49,85 @@ def judge(
 ) -> Result:
     """`overrun` names the outputs whose guard bytes changed. `labels` are further fields of the Result."""
     require_outputs(case, outputs)
-    reports, findings, failures, doubts = [], [], [], []
-    for name in (name for name in case.outputs if name in outputs):
-        grading = Grading(formula_of(case, name), outputs[name], policy)
-        reports.append(_report(name, grading))
-        findings += diagnose(name, grading, variants_of(case, name))
-        if grading.outside:
-            failures.append(
-                f"{name}: {grading.outside} of {grading.got.size} elements lie outside the {policy.require} interval"
-            )
-        elif grading.is_inconclusive:
-            doubts.append(
-                f"{name}: the {grading.grade} interval accepts zero at {grading.unproven} of the "
-                f"{grading.due_nonzero} elements that are not zero. "
-                "Use shorter sums, small integers, or inputs that cancel or saturate less"
-            )
-    message = "The kernel changed the guard bytes around this output. Check its bounds at the last block."
-    findings += [Finding(kind="out_of_bounds_write", output=name, message=message) for name in overrun]
-    failures += [f"{each.output}: {each.kind}" for each in findings if each.fails and not failures]
-    if all(report.unjudged == report.elements for report in reports) and any(report.elements for report in reports):
-        doubts.append("No element is judged: each depends on a NaN, an infinity or a value out of range")
+    verdicts = [_judge_output(case, name, outputs[name], policy) for name in case.outputs if name in outputs]
+    reports = [verdict.report for verdict in verdicts]
+    findings = [finding for verdict in verdicts for finding in verdict.findings]
+    failures = [verdict.failure for verdict in verdicts if verdict.failure]
+    doubts = [verdict.doubt for verdict in verdicts if verdict.doubt]
+
+    if not failures and (ties := unbalanced_ties(case, outputs, policy)):
+        findings.insert(0, ties)
+        next(report for report in reports if report.name == ties.output).grade = "wrong"
+    findings += [Finding(kind="out_of_bounds_write", output=name, message=_OVERRUN) for name in overrun]
+    failures = failures or [f"{each.output}: {each.cause}" for each in findings if each.fails]
+    if not any(report.elements for report in reports):
+        doubts.append("The output is empty, so nothing was judged")
 
     status: Status = "failed" if failures else "inconclusive" if doubts else "passed"
-    return Result.of(
+    result = Result.of(
         case.op,
         case.dtype,
         policy,
         status,
         "; ".join(failures or doubts) or None,
         grade=max((report.grade for report in reports), key=GRADES.index),
-        findings=findings,
+        findings=sorted(findings, key=lambda finding: not finding.fails),
         outputs=reports,
         inputs_sha256=digest_all(case.tensors),
         **labels,
     )
+    return _without_misleading_findings(result)
+
+
+def _judge_output(case: Case, name: str, output: Array, policy: Policy) -> _OutputVerdict:
+    formula = formula_of(case, name)
+    grading = Grading(formula, output, policy)
+    if has_improbable_errors(grading):
+        grading = Grading(formula, output, policy, allows_worst_sums=False)
+    far = far_elements(grading)
+    report = _report(name, grading, far)
+    findings = diagnose(case, name, grading, far.unproven)
+    return _OutputVerdict(report, findings, _failure(name, grading), _doubt(report, grading, far))
+
+
+def _failure(name: str, grading: Grading) -> str | None:
+    if not grading.outside:
+        return None
+    failure = (
+        f"{name}: {grading.outside} of {grading.got.size} elements lie outside the {grading.policy.require} interval"
+    )
+    if grading.allows_worst_sums:
+        return failure
+    return f"{failure}, with float32 sums in any plausible order"
+
+
+def _doubt(report: OutputReport, grading: Grading, far: FarElements) -> str | None:
+    """Gives the reason why an output that has not failed has not passed either."""
+    if report.unproven:
+        first = far.unproven[:1]
+        formula, place = grading.formula.around(first)
+        index = [int(each) for each in np.unravel_index(first[0], grading.formula.shape)]
+        return (
+            f"{report.name}: {report.unproven} of {report.elements} elements lie far from the reference (at {index}, "
+            f"{widen(grading.got[first])[0]:.9g} for {formula.reference()[place][0]:.9g}), yet inside a "
+            f"{report.grade} interval that is too wide to tell. Use inputs that cancel or saturate less"
+        )
+    if 2 * report.unjudged > report.elements:
+        return (
+            f"{report.name}: {report.unjudged} of {report.elements} elements have no single right value, and are not "
+            "judged. Use inputs with fewer NaNs, infinities and values out of range"
+        )
+    return None
+
+
+def _without_misleading_findings(result: Result) -> Result:
+    """The first finding is read as the cause of a failure. Where none is known, those that are allowed are warnings."""
+    if result.status != "passed" and not any(finding.fails for finding in result.findings):
+        result.warnings += [
+            f"Allowed, and not the cause: {each.cause} in {each.output}. {each.message}" for each in result.findings
+        ]
+        result.findings = []
+    return result
 
 
 def worst_of(repeats: Sequence[Result]) -> Result:
@@ -92,15 +149,17 @@ def _gravity(status: Status) -> int:
     return _BY_GRAVITY.index(status if status in _BY_GRAVITY else "error")
 
 
-def _report(name: str, grading: Grading) -> OutputReport:
-    judged = grading.got.size - grading.unjudged
-    correct = judged - int(grading.histogram.sum())
+def _report(name: str, grading: Grading, far: FarElements) -> OutputReport:
+    unjudged = grading.unjudged + far.excused.size
+    judged = grading.got.size - unjudged
+    correct = grading.got.size - grading.unjudged - int(grading.histogram.sum())
     return OutputReport(
         name=name,
         grade=grading.grade,
         elements=grading.got.size,
         outside=grading.outside,
-        unjudged=grading.unjudged,
+        unjudged=unjudged,
+        unproven=far.unproven.size,
         correctly_rounded=correct / judged if judged else 1.0,
         max_ulp=grading.max_ulp,
         sha256=digest(grading.got),

@@ -7,70 +7,106 @@ import numpy as np
 
 from ..floats.formats import Array
 from ..intervals.formula import Bounds, Formula, flush_subnormals
+from ..intervals.precision import IDEAL, Precision
 from .policy import GRADES, Policy
 
-EXACT, SINGLE, WRONG = map(GRADES.index, ("exact", "single", "wrong"))
+EXACT, SINGLE, STAGED, WRONG = map(GRADES.index, ("exact", "single", "staged", "wrong"))
 """A rank is an index into GRADES."""
 
 
 class Ranking:
-    def __init__(self, formula: Formula, policy: Policy, index: Array, got: Array, may_be_exact: bool) -> None:
-        """`got` holds the output at the ascending flat `index`, in float64. `may_be_exact` speaks of all the output."""
+    def __init__(
+        self, formula: Formula, policy: Policy, index: Array, got: Array, may_be_exact: bool, allows_worst_sums: bool
+    ) -> None:
+        """Takes the output at the ascending flat `index`, in float64. `may_be_exact` speaks of all the output.
+
+        Without `allows_worst_sums`, a float32 sum may err only by its probable error.
+        """
         self._formula, self._policy, self._index, self._got = formula, policy, index, got
         self._required = GRADES.index(policy.require)
+        self._allows_worst_sums = allows_worst_sums
         self.ranks = np.full(index.size, WRONG)
-        self.is_unproven = np.zeros(index.size, bool)
-        """The interval that holds the element would have held zero too."""
         self.low, self.high = np.empty(index.size), np.empty(index.size)
+        self.is_improbable = np.zeros(index.size, bool)
+        """It needs a sum in an order that is far worse than any plausible one."""
+        self.is_lossy = np.zeros(index.size, bool)
+        """It needs a form that loses accuracy."""
+        self.is_flushed = np.zeros(index.size, bool)
+        """It reaches the required grade only with subnormals flushed. The policy says whether that counts."""
 
         last_needed = max(self._required, SINGLE)
-        self._try_unranked(range(SINGLE, last_needed + 1))
+        self._try_float32_sums(range(SINGLE, min(last_needed, STAGED) + 1))
+        self._try_unranked(range(STAGED + 1, last_needed + 1))
         self._try_exact(may_be_exact)
         self.shown_ranks = np.minimum(self.ranks, self._required)
         """Whose ends `low` and `high` are."""
-        self.flushed = self._try_flushing()
+        self._try_flushing()
+        self._try_lossy_forms()
         self._try_unranked(range(last_needed + 1, WRONG))
         self.is_outside: Array = self.ranks > self._required
 
+    def _precision(self, rank: int) -> Precision:
+        precision = self._policy.precision(GRADES[rank], self._formula.case_format)
+        return precision if self._allows_worst_sums or rank == EXACT else replace(precision, probable_errors=1)
+
+    def _unranked(self) -> Array:
+        return np.flatnonzero(self.ranks == WRONG)
+
+    def _try_float32_sums(self, ranks: range) -> None:
+        """The probable intervals come first: they lie within the others, and hold nearly all that is correct."""
+        for rank in ranks:
+            self._try(rank, self._unranked(), replace(self._precision(rank), probable_errors=1))
+        if self._allows_worst_sums:
+            was_unranked = self.ranks == WRONG
+            self._try_unranked(ranks)
+            self.is_improbable = was_unranked & (self.ranks != WRONG)
+
     def _try_unranked(self, ranks: range) -> None:
         for rank in ranks:
-            self._try(rank, np.flatnonzero(self.ranks == WRONG))
+            self._try(rank, self._unranked(), self._precision(rank))
 
     def _try_exact(self, may_be_exact: bool) -> None:
+        precision = self._precision(EXACT)
         if self._required == EXACT:
-            self._try(EXACT, np.arange(self.ranks.size))
+            self._try(EXACT, np.arange(self.ranks.size), precision)
         elif may_be_exact and self.ranks.max() == SINGLE:
-            # Only the reference's own error can still make this output exact, and one element mostly rules that out.
-            self._try(EXACT, np.array([0]))
+            # Only a tie can still make this output exact, and one element mostly rules that out.
+            self._try(EXACT, np.array([0]), precision)
             if self.ranks[0] == EXACT:
-                self._try(EXACT, np.arange(1, self.ranks.size))
+                self._try(EXACT, np.arange(1, self.ranks.size), precision)
 
-    def _try(self, rank: int, chosen: Array) -> None:
+    def _try(self, rank: int, chosen: Array, precision: Precision) -> None:
         if not chosen.size:
             return
-        precision = self._policy.precision(GRADES[rank], self._formula.case_format)
-        bounds = self._formula.bounds(precision, self._index[chosen])
+        bounds = self._bounds(self._formula, rank, chosen, precision)
         inside = self._accepts(bounds, self._got[chosen])
         self.ranks[chosen[inside]] = rank
-        self.is_unproven[chosen[inside]] = bounds.accepts_zero[inside] & (rank != EXACT)
         if rank <= self._required:
             shown = inside | (rank == self._required)
             self.low[chosen[shown]], self.high[chosen[shown]] = bounds.low[shown], bounds.high[shown]
 
-    def _try_flushing(self) -> int:
-        """How many elements reach the required grade only with subnormals flushed. The policy says if that counts."""
+    def _bounds(self, formula: Formula, rank: int, chosen: Array, precision: Precision) -> Bounds:
+        bounds = formula.bounds(precision, self._index[chosen])
+        if rank != EXACT or formula.output_format is None:
+            return bounds
+        # `exact` takes the true values, and two neighbours where float64 cannot tell which of them is nearer.
+        true = formula.bounds(replace(IDEAL, truncates=precision.truncates), self._index[chosen])
+        step = formula.output_format.spacing(np.fmin(np.abs(bounds.low), np.abs(bounds.high)))
+        is_near_tie = bounds.high - bounds.low <= step
+        low, high = np.where(is_near_tie, bounds.low, true.low), np.where(is_near_tie, bounds.high, true.high)
+        return replace(true, low=low, high=high)
+
+    def _try_flushing(self) -> None:
         unexplained = np.flatnonzero(self.ranks > self._required)
-        outside = unexplained.size
-        for formula in self._flushed_formulas() if outside else ():
+        for formula in self._flushed_formulas() if unexplained.size else ():
             for rank in range(min(self._required, SINGLE), self._required + 1):
                 inside = self._accepts_flushed(formula, rank, unexplained)
+                self.is_flushed[unexplained[inside]] = True
                 if self._policy.subnormals == "either":
                     self.ranks[unexplained[inside]] = rank
-                self.is_unproven[unexplained[inside]] = False
                 unexplained = unexplained[~inside]
                 if not unexplained.size:
-                    return outside
-        return outside - unexplained.size
+                    return
 
     def _flushed_formulas(self) -> Iterator[Formula]:
         """Hardware may flush results alone, or its inputs too."""
@@ -80,10 +116,21 @@ class Ranking:
             yield flushed
 
     def _accepts_flushed(self, formula: Formula, rank: int, chosen: Array) -> Array:
-        precision = replace(self._policy.precision(GRADES[rank], formula.case_format), flushes=True)
-        bounds, got = formula.bounds(precision, self._index[chosen]), self._got[chosen]
+        bounds = self._bounds(formula, rank, chosen, replace(self._precision(rank), flushes=True))
+        got = self._got[chosen]
         is_flushed = bounds.may_flush & (got == 0) & ((bounds.low != 0) | (bounds.high != 0))
         return np.asarray(self._accepts(bounds, got) | is_flushed)
+
+    def _try_lossy_forms(self) -> None:
+        """They come last, so that the intervals of all other kernels stay tight. They excuse no NaN or infinity."""
+        is_open = (self.ranks > self._required) & np.isfinite(self._got)
+        for rank in range(SINGLE, self._required + 1) if self._formula.lossy_form else ():
+            chosen = np.flatnonzero(is_open & ~self.is_lossy & ~self.is_flushed)
+            if not chosen.size:
+                return
+            bounds = self._bounds(self._formula, rank, chosen, replace(self._precision(rank), lossy_forms="unstaged"))
+            inside = chosen[bounds.accepts(self._got[chosen])]
+            self.ranks[inside], self.is_lossy[inside] = rank, True
 
     def _accepts(self, bounds: Bounds, got: Array) -> Array:
         inside = bounds.accepts(got)

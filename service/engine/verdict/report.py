@@ -61,7 +61,9 @@ class OutputReport(ResponseModel):
     grade: Grade
     elements: int
     outside: int = Field(description="Elements outside the interval of the required grade.")
-    unjudged: int = Field(description="Gradients at non-finite inputs, and integer casts of what no integer holds.")
+    unjudged: int = Field(
+        description="Elements with no single right value: integer casts of what no integer holds, and an allowed NaN."
+    )
     unproven: int = Field(0, description="Elements far from the reference that only a very wide interval holds.")
     correctly_rounded: float = Field(description="The fraction of the judged elements.")
     max_ulp: Number = Field(description="The largest distance from the reference, in steps of the output's dtype.")

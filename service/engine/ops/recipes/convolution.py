@@ -6,7 +6,7 @@ from typing import Any, get_args
 from ...tensors.specs import Shape
 from ..geometry.convolution import FusedActivation
 from .generators import NON_FINITE, Data, constant, integers, magnitudes, normal, subnormals, uniform
-from .recipe import FORWARD, GRADIENT, HALVES, WIDE_RANGE, Recipe
+from .recipe import FORWARD, GRADIENT, HALVES, WIDE_RANGE, Recipe, non_finite_upstream
 
 Table = list[tuple[str, str, dict[str, Data], dict[str, Any]]]
 _PADDED = {"paddings": [1, 1]}
@@ -72,6 +72,7 @@ def _shared_recipes(is_transposed: bool) -> Iterator[Recipe]:
     spoilt = _pair(normal((2, 2, 9, 9)).with_values(NON_FINITE, 67), normal(weights(2, 3, 2, 2)))
     yield Recipe("non_finite", "NaN and infinities reach their own windows alone.", spoilt, _PADDED, directions=FORWARD)
     yield Recipe("relu_non_finite", "A fused relu keeps NaN.", spoilt, {"fuse_activation": "relu"}, directions=FORWARD)
+    yield non_finite_upstream(_pair(normal((2, 2, 9, 9)), normal(weights(2, 3, 2, 2))), every=157)
     tiny = _pair(subnormals((1, 2, 5, 5)), normal(weights(2, 3, 2, 2), 2**10))
     yield Recipe("subnormals", "Subnormal inputs with normal products.", tiny, directions=FORWARD)
     sides = {"paddings": [0, 1, 2, 3]}

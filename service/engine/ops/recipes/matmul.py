@@ -15,7 +15,7 @@ from .generators import (
     subnormals,
     uniform,
 )
-from .recipe import FORWARD, GRADIENT, HALVES, WIDE_RANGE, Recipe
+from .recipe import FORWARD, GRADIENT, HALVES, WIDE_RANGE, Recipe, non_finite_upstream
 
 
 def _pair(x: Data, y: Data) -> dict[str, Data]:
@@ -73,6 +73,7 @@ def _designed_recipes(left_slot: str, right_slot: str) -> Iterator[Recipe]:
     yield Recipe("wide_range", "Operands beyond float16's range both ways.", wide, dtypes=WIDE_RANGE)
     spoilt = pair(normal((24, 9)).with_values(NON_FINITE, 31), normal((9, 11)).with_values([0], 7))
     yield Recipe("non_finite", "NaN and infinities reach their own rows, even times zero.", spoilt, directions=FORWARD)
+    yield non_finite_upstream(pair(normal((24, 9)), normal((9, 11))), every=71)
     spoilt = pair(normal((11, 9)).with_values([0], 4), normal((9, 24)).with_values(NON_FINITE, 31))
     yield Recipe("zero_times_infinity", "A zero is multiplied, not skipped.", spoilt, directions=FORWARD)
     tiny = pair(subnormals((17, 9)), normal((9, 17), 2**10))

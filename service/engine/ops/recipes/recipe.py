@@ -7,7 +7,7 @@ from typing import Any, get_args
 from ...floats.formats import CASE_DTYPES
 from ...names import Suite as Suite
 from ...tensors.specs import Direction
-from .generators import Data
+from .generators import NON_FINITE, Data, uniform
 
 SUITES: tuple[Suite, ...] = get_args(Suite)
 """Each holds the one before."""
@@ -35,6 +35,16 @@ class Recipe:
     """The inputs to differentiate by. By default all float inputs."""
     upstream: Data | None = None
     """The upstream gradient, whose shape is ignored. By default it is random: a constant one hides faults."""
+
+
+def non_finite_upstream(
+    inputs: Mapping[str, Data], attrs: Mapping[str, Any] | None = None, every: int = 19, prefix: str = ""
+) -> Recipe:
+    """Gives a gradient check whose upstream gradient is NaN or infinite at every so many elements."""
+    description = "A NaN or an infinity upstream must arrive: loss scaling looks for it."
+    upstream = uniform((), -1, 1).with_values(NON_FINITE, every)
+    name = f"{prefix}non_finite_upstream"
+    return Recipe(name, description, inputs, attrs or {}, directions=GRADIENT, upstream=upstream)
 
 
 def numbered(tensors: Sequence[Data]) -> dict[str, Data]:

@@ -4,16 +4,14 @@ Each hypothesis is tested by recomputing under it. It is reported only when it e
 than correct arithmetic does: no finding is better than a wrong one.
 """
 
-from collections.abc import Iterable
-
 import numpy as np
 
+from ...cases.case import Case
+from ...floats.formats import Array
 from ..grading import Grading
 from ..report import Finding
-from . import accumulation, narrowing, placement, roundings, scaling, special_values, variants
-from .evidence import BEYOND_CHANCE, Evidence, Hypothesis, Variant
-
-__all__ = ["Variant", "diagnose"]
+from . import accumulation, cancellation, narrowing, placement, roundings, scaling, special_values, variants
+from .evidence import BEYOND_CHANCE, Evidence, Hypothesis
 
 # The first that holds is reported, so those that predict exact bits come before those that predict a pattern.
 _HYPOTHESES: tuple[Hypothesis, ...] = (
@@ -33,34 +31,46 @@ _HYPOTHESES: tuple[Hypothesis, ...] = (
     placement.dropped_terms,
     accumulation.simulated_sums,
     scaling.scale_error,
+    cancellation.cancelled_variance,
+    cancellation.staged_lossy_form,
     placement.unwritten,
     accumulation.rounding_noise,
 )
 _FLUSHED_FOR_EACH_OTHER = 4
 
 
-def diagnose(name: str, grading: Grading, variants: Iterable[Variant]) -> list[Finding]:
+def diagnose(case: Case, output: str, grading: Grading, unproven: Array) -> list[Finding]:
+    """Takes a graded output and its unproven elements, and gives its findings. What explains a failure comes first."""
     findings = []
+    if _may_have_a_cause(grading) or unproven.size:
+        with np.errstate(all="ignore"):
+            evidence = Evidence(case, output, grading, unproven)
+            cause = next(filter(None, (hypothesis(evidence) for hypothesis in _HYPOTHESES)), None)
+        if cause:
+            is_allowed = cause.kind == "low_precision_accumulation" and grading.policy.require == "loose"
+            named = cause.name or cause.kind
+            findings.append(
+                Finding(kind=cause.kind, cause=named, output=output, message=cause.message, fails=not is_allowed)
+            )
     if _flushes(grading):
         message = (
             f"{grading.flushed} elements are right only if subnormals count as zero. "
             "To keep them, build without flush-to-zero (-ftz=true, -ffast-math)."
         )
         fails = grading.policy.subnormals == "preserve"
-        findings.append(Finding(kind="flush_to_zero", output=name, message=message, fails=fails))
-    is_explained = grading.policy.subnormals == "preserve" and grading.flushed == grading.outside > 0
-    if is_explained or not _may_have_a_cause(grading):
-        return findings
-    with np.errstate(all="ignore"):
-        evidence = Evidence(grading, variants)
-        cause = next(filter(None, (hypothesis(evidence) for hypothesis in _HYPOTHESES)), None)
-    if cause:
-        is_allowed = cause.kind == "low_precision_accumulation" and grading.policy.require == "loose"
-        findings.append(Finding(kind=cause.kind, output=name, message=cause.message, fails=not is_allowed))
+        findings.append(Finding(kind="flush_to_zero", output=output, message=message, fails=fails))
+    if grading.lossy and not grading.outside:
+        message = (
+            f"{grading.lossy} elements are right only for {grading.formula.lossy_form}. "
+            f"That form is allowed, but it loses accuracy: here up to {grading.max_ulp:.3g} steps."
+        )
+        findings.append(Finding(kind="wrong_variant", cause="lossy_form", output=output, message=message, fails=False))
     return findings
 
 
 def _may_have_a_cause(grading: Grading) -> bool:
+    if grading.policy.subnormals == "preserve" and grading.flushed == grading.outside > 0:
+        return False
     inexact = grading.histogram.sum() - grading.flushed
     return grading.outside > 0 or grading.grade == "loose" or inexact >= BEYOND_CHANCE
 
@@ -68,4 +78,4 @@ def _may_have_a_cause(grading: Grading) -> bool:
 def _flushes(grading: Grading) -> bool:
     """Any fault that gives zeros takes some subnormals there too, so flushing has to be most of what is wrong."""
     others = grading.outside - (grading.flushed if grading.policy.subnormals == "preserve" else 0)
-    return grading.flushed > _FLUSHED_FOR_EACH_OTHER * others
+    return grading.flushed > _FLUSHED_FOR_EACH_OTHER * others and grading.flushed > grading.lossy

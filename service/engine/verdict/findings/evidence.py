@@ -1,12 +1,13 @@
 """A sample of an output, with what correct arithmetic gives there. Every hypothesis is tested on it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ...cases.case import Case
 from ...floats.distances import widen
 from ...floats.formats import Array
 from ...intervals.formula import Bounds, Formula
@@ -28,31 +29,26 @@ _MANY_ROWS = 16
 class Cause:
     kind: FindingKind
     message: str
-
-
-@dataclass(frozen=True)
-class Variant:
-    """The op as a mistaken kernel computes it."""
-
-    kind: FindingKind
-    phrase: str
-    """Ends the sentence "The output matches this op ..."."""
-    formula: Formula
+    name: str | None = None
+    """Where the cause is newer than the closed list of kinds, and `kind` is only the nearest of them."""
 
 
 class Evidence:
-    def __init__(self, grading: Grading, variants: Iterable[Variant]) -> None:
-        self.grading, self.variants = grading, variants
+    def __init__(self, case: Case, output: str, grading: Grading, unproven: Array) -> None:
+        """`unproven` holds the flat indices of elements that pass only by the width of their interval."""
+        self.case, self.output, self.grading = case, output, grading
         whole = grading.formula
-        rows = _sampled_rows(grading)
+        rows = _sampled_rows(grading, unproven)
         self.formula = whole.restricted(rows)
         self.index = (rows[:, None] * whole.row_length + np.arange(whole.row_length)).ravel()
         """Where the sample's elements lie in the flat output."""
         self.got = widen(grading.got[self.index])
         self.reference = self.formula.reference()
         self.is_outside: Array = grading.is_outside[self.index]
+        self.is_unproven = np.isin(self.index, unproven)
         self.has_failed = grading.outside > 0
         self.format = whole.output_format
+        self.allowed = grading.careful_precision
         self.is_judged = ~np.isnan(self.reference) | whole.judges_nan
 
     def simulate(self, formula: Formula | None = None, **roundings: Any) -> Array:
@@ -71,11 +67,6 @@ class Evidence:
         return self.grading.precision("single")
 
     @cached_property
-    def allowed(self) -> Precision:
-        """The required arithmetic, but no looser than `staged`, under which nothing could be told apart."""
-        return self.grading.precision("single" if self.grading.policy.require in ("exact", "single") else "staged")
-
-    @cached_property
     def single_bounds(self) -> Bounds:
         return self.formula.bounds(self.single)
 
@@ -87,6 +78,10 @@ class Evidence:
         if self.grading.grade in ("exact", "single"):
             return np.zeros(self.got.size, bool)
         return np.asarray(self.is_judged & ~self.fits(self.single_bounds))
+
+    @cached_property
+    def fits_staged(self) -> bool:
+        return bool(self.fits(self.formula.bounds(self.grading.precision("staged")))[self.is_judged].all())
 
     def fits(self, bounds: Bounds) -> Array:
         """Subnormals may be flushed besides, which is reported apart."""
@@ -152,7 +147,7 @@ def share(holds: Array, among: Array) -> float:
     return int(np.count_nonzero(holds & among)) / max(int(np.count_nonzero(among)), 1)
 
 
-def _sampled_rows(grading: Grading) -> Array:
+def _sampled_rows(grading: Grading, unproven: Array) -> Array:
     """Rows spread evenly over the output, which can refute a hypothesis, and as many that went wrong."""
     formula = grading.formula
     wanted = max(SAMPLE_ELEMENTS // formula.row_length // 2, min(formula.rows_per_block, 16))
@@ -161,5 +156,5 @@ def _sampled_rows(grading: Grading) -> Array:
     spread = np.linspace(0, formula.rows - 1, min(wanted, formula.rows)).astype(np.int64)
     thinning = max(int(np.count_nonzero(marked)) // (64 * SAMPLE_ELEMENTS), 1)
     wrong = np.flatnonzero(marked.reshape(formula.rows, -1)[::thinning].any(1)) * thinning
-    wrong = np.append(wrong, np.argmax(marked) // formula.row_length)
+    wrong = np.append(wrong, np.append(np.argmax(marked), unproven[:1]) // formula.row_length)
     return np.union1d(spread, wrong[np.linspace(0, wrong.size - 1, min(wanted, wrong.size)).astype(np.int64)])

@@ -6,6 +6,7 @@ from itertools import permutations
 import numpy as np
 
 from ...floats.formats import Array, format_of
+from ...intervals.formula import Formula
 from .evidence import BEYOND_CHANCE, MOST, NEARLY_ALL, Cause, Evidence, share
 
 _WIDTHS = (256, 128, 64, 32, 16, 8, 4)
@@ -65,22 +66,44 @@ def _prefill(e: Evidence) -> str:
 
 
 def dropped_terms(e: Evidence) -> Cause | None:
-    """A tail that is left out of a sum spoils every element, and shows when those inputs are taken for zero."""
+    """Terms that are left out of a sum spoil every element, and show when those inputs are taken for zero."""
     formula = e.formula
-    if not e.has_failed or not e.got[e.is_outside].any():
+    if not e.has_failed or not e.got[e.is_outside].any() or formula.keeps_sign_of_zero:
         return None
-    for slot, array in formula.inputs.items():
-        for axis in range(slot in formula.row_slots, array.ndim if format_of(array) else 0):
-            for rest, width in _remainders(array.shape[axis]):
-                cut = array.copy()
-                np.moveaxis(cut, axis, 0)[-rest:] = 0
-                if e.is_explained_by(e.fits(formula.with_inputs({slot: cut}).bounds(e.single))):
-                    return Cause(
-                        "tail",
-                        f"The last {rest} of {slot}'s {array.shape[axis]} terms, past the last whole {width}, "
-                        f"are left out ({e.example(e.is_outside)}).",
-                    )
+    for slot, axis in _axes_within_a_row(formula):
+        array = formula.inputs[slot]
+        for dropped, phrase in _omissions(slot, array.shape[axis]):
+            cut = array.copy()
+            np.moveaxis(cut, axis, 0)[dropped] = 0
+            if _is_output_of(e, formula.with_inputs({slot: cut})):
+                return Cause("tail", f"{phrase} left out ({e.example(e.is_outside)}).")
     return None
+
+
+def _axes_within_a_row(formula: Formula) -> Iterator[tuple[str, int]]:
+    for slot, array in formula.inputs.items():
+        if format_of(array):
+            first = 1 if slot in formula.row_slots else 0
+            yield from ((slot, axis) for axis in range(first, array.ndim))
+
+
+def _omissions(slot: str, length: int) -> Iterator[tuple[slice, str]]:
+    """Gives the terms that a loop with wrong bounds misses, and the start of a sentence that names them."""
+    for rest, width in _remainders(length):
+        yield slice(-rest, None), f"The last {rest} of {slot}'s {length} terms, past the last whole {width}, are"
+    if length > _WIDTHS[-1]:
+        yield slice(-1, None), f"The last of {slot}'s {length} terms is"
+        yield slice(1), f"The first of {slot}'s {length} terms is"
+    for width in _WIDTHS:
+        if length > width and length % width == 0:
+            yield slice(-width, None), f"The last whole {width} of {slot}'s {length} terms are"
+
+
+def _is_output_of(e: Evidence, formula: Formula) -> bool:
+    # The reference is cheap beside the bounds, and the bounds of a long sum hold many a wrong guess.
+    if share(e.is_far_nearer(e.rounded(formula.reference())), e.is_outside) < 0.5:
+        return False
+    return e.is_explained_by(e.fits(formula.bounds(e.single))) or e.is_explained_by(e.fits(formula.bounds(e.allowed)))
 
 
 def layout(e: Evidence) -> Cause | None:

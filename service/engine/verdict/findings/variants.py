@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,17 +11,29 @@ from ...cases.case import Case
 from ...cases.reference import formula_of
 from ...cases.signatures import forward_shapes
 from ...floats.formats import FORMATS, Array
+from ...intervals.formula import Formula
 from ...ops import OPS
-from .evidence import SAMPLE_ELEMENTS, Cause, Evidence, Variant
+from ..report import FindingKind
+from .evidence import SAMPLE_ELEMENTS, Cause, Evidence
 
 # A variant that is split into other rows may need far more of the output than the sample holds.
 _MOST_ELEMENTS = 64 * SAMPLE_ELEMENTS
 
 
+@dataclass(frozen=True)
+class Variant:
+    """The op as a mistaken kernel computes it."""
+
+    kind: FindingKind
+    phrase: str
+    """Ends the sentence "The output matches this op ..."."""
+    formula: Formula
+
+
 def wrong_variant(e: Evidence) -> Cause | None:
     if not e.is_enough(e.is_suspect):
         return None
-    for variant in e.variants:
+    for variant in _variants(e.case, e.output):
         length = variant.formula.row_length
         is_affordable = np.unique(e.index // length).size * length <= max(_MOST_ELEMENTS, e.index.size)
         if is_affordable and e.matches(variant.formula, e.index):
@@ -29,7 +41,7 @@ def wrong_variant(e: Evidence) -> Cause | None:
     return None
 
 
-def variants_of(case: Case, output: str) -> Iterator[Variant]:
+def _variants(case: Case, output: str) -> Iterator[Variant]:
     """The formula as a kernel would compute it that mistook an attribute, or an input's layout."""
     op, shapes = OPS[case.op], forward_shapes(case)
     for change in op.variants(shapes, case.attrs):
