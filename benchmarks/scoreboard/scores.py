@@ -144,7 +144,7 @@ def table(rows: Sequence[Row]) -> str:
     for row in rows:
         target = f">= {row.at_least:.0%}" if row.at_least else "" if row.at_most is None else f"<= {row.at_most:.0%}"
         others = [share(count, row.total) for count in row.by_tolerance] or [""] * len(TOLERANCES)
-        lines.append(
-            line(row.title, row.total, share(row.by_judge, row.total), *others, target + " MISSED" * (not row.is_met))
-        )
+        if not row.is_met:
+            target += " MISSED"
+        lines.append(line(row.title, row.total, share(row.by_judge, row.total), *others, target))
     return "\n".join(each.rstrip() for each in lines)

@@ -44,7 +44,9 @@ class Trial:
 
     def without_verdict(self, check: CheckInfo, status: Status, reason: str) -> Result:
         """Gives the Result of a check whose outputs never reached the judge."""
-        return Result.of(check.op, check.dtype, self.options, status, reason, check=check.name, seed=self.options.seed)
+        shapes = {slot: spec.shape for slot, spec in (check.inputs | check.outputs).items()}
+        case = {"check": check.name, "direction": check.direction, "attrs": check.attrs, "shapes": shapes}
+        return Result.of(check.op, check.dtype, self.options, status, reason, seed=self.options.seed, **case)
 
     def _worst_attempt(self, call: Call, inputs: Mapping[str, Array]) -> Result:
         """A repeat that is skipped hides no other that failed."""

@@ -55,7 +55,7 @@ def run_case(
                 judged[bits] = _judged(case, kernel_run, policy, device=device, **labels)
             results.append(judged[bits])
     except Unsupported as reason:
-        return Result.of(case.op, case.dtype, policy, "skipped", str(reason), device=device, **labels), {}
+        return Result.of_case(case, policy, "skipped", str(reason), device=device, **labels), {}
     return worst_of(results), kernel_run.outputs if results[-1].outputs else {}
 
 
@@ -64,7 +64,7 @@ def _judged(case: Case, kernel_run: KernelRun, policy: Policy, **labels: Any) ->
     try:
         require_outputs(case, kernel_run.outputs)
     except InvalidInput as fault:
-        return Result.of(case.op, case.dtype, policy, "failed", str(fault), **labels)
+        return Result.of_case(case, policy, "failed", str(fault), **labels)
     return judge(case, kernel_run.outputs, policy, kernel_run.overrun, **labels)
 
 

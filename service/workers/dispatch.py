@@ -51,7 +51,7 @@ class Dispatcher:
         return result
 
     async def verify_check(self, check: Check, bundle: Bundle, seed: int, policy: Policy) -> Result:
-        lost = Result.of(check.op.name, check.dtype, policy, "error", None, check=check.name, seed=seed)
+        lost = Result.of_case(check.signature, policy, "error", None, check=check.name, seed=seed)
         return await self._call(lost, tasks.verify_check, check.name, bundle, seed, policy)
 
     async def verify_case(
@@ -72,9 +72,7 @@ class Dispatcher:
         """Chooses the backend and the device, and gives `task(subject, options)` from a worker there, or a skip."""
         backend = find_backend(default_backend if options.backend is None else options.backend)
         device = options.device
-        lost = Result.of(
-            signature.op, signature.dtype, options, "error", None, check=check, backend=backend.name, seed=options.seed
-        )
+        lost = Result.of_case(signature, options, "error", None, check=check, backend=backend.name, seed=options.seed)
         availability = await result_of(self._machine.availability(backend.name))
         try:
             device = place(signature.op, backend, availability, device)

@@ -14,7 +14,7 @@ from .signatures import forward_shapes
 
 # Upper estimates, each for one element. benchmarks/suites.py holds them against the peaks that it measures.
 _BYTES_TO_GENERATE_AND_RUN = 64
-_BYTES_TO_MARK = 2
+_BYTES_TO_MARK = 4
 _BYTES_TO_JUDGE = 256
 _STEPS = 100
 # Python's own overhead for one tensor of a list, about as long as this many steps.
@@ -63,17 +63,21 @@ def flops(signature: Signature) -> float:
 
 
 def memory(signature: Signature, runs_kernel: bool) -> float:
-    specs = (*signature.inputs.values(), *signature.outputs.values())
+    """Gives an upper estimate of the peak, in bytes: the tensors, what is kept for each element, and one block."""
+    stored = sum(spec.nbytes for spec in (*signature.inputs.values(), *signature.outputs.values()))
     elements = _elements(signature) + OPS[signature.op].scratch(forward_shapes(signature), signature.attrs)
+    bytes_each = _BYTES_TO_GENERATE_AND_RUN if runs_kernel else _BYTES_TO_MARK
+    return float(stored + bytes_each * elements + _BYTES_TO_JUDGE * _elements_in_a_block(signature, elements))
+
+
+def _elements_in_a_block(signature: Signature, elements: int) -> float:
+    """Gives how many of a case's elements the judge works on at once."""
     # An op's outputs are split alike, but for the gradients of shared inputs, which come last.
-    split = min((split_into_rows(signature, output)[0] for output in _first_and_last(signature)), key=len)
-    rows = max(next(iter(split.values()))[0], 1) if split else 1
-    shared = sum(_extent(spec.shape) for slot, spec in signature.inputs.items() if slot not in split) if split else 0
-    judged_at_once = min(elements, max(elements / rows, 2 * shared, BLOCK_ELEMENTS))
-    each = _BYTES_TO_GENERATE_AND_RUN if runs_kernel else _BYTES_TO_MARK
-    return float(sum(spec.nbytes for spec in specs) + each * elements + _BYTES_TO_JUDGE * judged_at_once)
-
-
-def _first_and_last(signature: Signature) -> list[str]:
     outputs = list(signature.outputs)
-    return [outputs[0], outputs[-1]]
+    first, last = (split_into_rows(signature, output)[0] for output in (outputs[0], outputs[-1]))
+    split = min(first, last, key=len)
+    if not split:
+        return elements
+    rows = max(next(iter(split.values()))[0], 1)
+    shared = sum(_extent(spec.shape) for slot, spec in signature.inputs.items() if slot not in split)
+    return min(elements, max(elements / rows, 2 * shared, BLOCK_ELEMENTS))

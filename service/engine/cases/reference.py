@@ -6,6 +6,7 @@ from typing import Any
 from ..floats.formats import FORMATS
 from ..intervals.formula import Formula, Operands
 from ..intervals.interval import Interval
+from ..intervals.roles import FormatRoles
 from ..ops import OPS
 from ..tensors.specs import GRAD, Shape
 from .case import Case, Signature
@@ -24,7 +25,12 @@ def split_into_rows(signature: Signature, output: str) -> tuple[Mapping[str, Sha
     return {name: shape for name, shape in shapes.items() if name in signature.inputs}, rows.attrs
 
 
+def roles_of(signature: Signature) -> FormatRoles:
+    return OPS[signature.op].format_roles(signature.inputs, signature.attrs, signature.dtype)
+
+
 def formula_of(case: Case, output: str) -> Formula:
+    """Gives one output of a case as a function of its inputs."""
     op, spec, is_gradient = OPS[case.op], case.outputs[output], case.direction == "grad"
     shapes, attrs = split_into_rows(case, output)
 
@@ -38,7 +44,7 @@ def formula_of(case: Case, output: str) -> Formula:
     return Formula(
         evaluate,
         {name: array.reshape(shapes.get(name, array.shape)) for name, array in case.tensors.items()},
-        FORMATS[case.dtype],
+        roles_of(case),
         FORMATS.get(spec.dtype),
         spec.shape,
         rows=next(iter(shapes.values()))[0] if shapes else 1,

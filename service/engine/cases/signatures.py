@@ -20,7 +20,8 @@ def upstream_slot(op: Op[Any]) -> str:
 
 
 def input_names(op: Op[Any]) -> list[str]:
-    return [slot.first_tensor for slot in op.inputs] + [upstream_slot(op)] * op.has_gradient
+    names = [slot.first_tensor for slot in op.inputs]
+    return [*names, upstream_slot(op)] if op.has_gradient else names
 
 
 def slot_dtypes(slot: Slot, case_dtype: str) -> list[str]:
@@ -32,7 +33,7 @@ def in_slot_order(op: Op[Any], names: Iterable[str]) -> list[str]:
     given = dict.fromkeys(names)
     ordered: list[str] = []
     for slot in op.inputs:
-        members = list_slot(given, slot.name) if slot.is_list else [slot.name] * (slot.name in given)
+        members = list_slot(given, slot.name) if slot.is_list else [name for name in given if name == slot.name]
         if not members and not slot.optional:
             ordered.append(slot.first_tensor)
         ordered += members

@@ -151,7 +151,8 @@ def run_test(plan: PreparedTest, backend: Backend, options: RunOptions) -> Resul
         for c in result.tolerance
         if not c.passed
     ]:
-        result.reason = "; ".join([str(result.reason)] * (result.status == "failed") + failed)
+        earlier = [str(result.reason)] if result.status == "failed" else []
+        result.reason = "; ".join(earlier + failed)
         result.status = "failed"
     if plan.returns_outputs:
         result.tensors = {name: write_json_tensor(array) for name, array in outputs.items()}

@@ -48,7 +48,8 @@ def read_attrs(op: Op[Any], *sources: Mapping[str, Any]) -> StatedAttributes:
         value = values.pop(name, False)
         if value not in (True, False, "true", "false"):
             raise InvalidInput(f"Attribute '{name}' is true or false, not {quote(value)}.")
-        backends += [backend] * (value in (True, "true"))
+        if value in (True, "true"):
+            backends.append(backend)
     idle = [name for name in _IDLE_ATTRIBUTES if values.pop(name, None) is not None]
     return StatedAttributes(
         op.attributes.parse(values, "attribute"), backends, [f"Attribute '{name}' changes nothing." for name in idle]
@@ -77,7 +78,10 @@ def read_inputs(
     """Arrays, or Data where an input is to be generated. What does not state its dtype takes the first input's."""
     sources: dict[str, Array | Data] = {}
     specs: dict[str, TensorSpec] = {}
-    for name in in_slot_order(op, nodes) + [upstream_slot(op)] * (upstream_slot(op) in nodes):
+    names = in_slot_order(op, nodes)
+    if upstream_slot(op) in nodes:
+        names.append(upstream_slot(op))
+    for name in names:
         case_dtype = dtype or next((spec.dtype for spec in specs.values()), "bfloat16")
         slot, node = input_slot(op, name), nodes[name]
         default = slot_dtypes(slot, case_dtype)[0] if slot else op.output_dtype(attrs, case_dtype)

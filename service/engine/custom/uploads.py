@@ -12,12 +12,12 @@ from ...models import RequestModel
 from ..cases.catalog import Check, fill
 from ..cases.cost import Limits
 from ..cases.signatures import differentiable, input_names, input_slot, sign, upstream_slot
-from ..floats.formats import Array, CaseDtype
+from ..floats.formats import Array, CaseDtype, canonical_name
 from ..ops.base import Op
 from ..tensors.bundle import bundle_format, parse_json_bundle, read_bundle
 from ..tensors.file_types import HEAD_BYTES
 from ..tensors.json import TENSOR_SCHEMA
-from ..tensors.specs import GRAD
+from ..tensors.specs import GRAD, TensorSpec
 from ..verdict.judge import judge
 from ..verdict.policy import Policy
 from ..verdict.result import Result
@@ -69,36 +69,60 @@ def verify_check_bundle(check: Check, bundle: Bundle, seed: int, policy: Policy)
 
 
 def verify_case(op: Op[Any], upload: Upload, policy: Policy, limits: Limits, *more_attrs: Mapping[str, Any]) -> Result:
-    """Judges the outputs that it is given, at least one."""
+    """Takes the caller's inputs and at least one output, and judges the outputs that it is given."""
     stated = read_attrs(op, upload.attrs, *more_attrs)
     sources, specs = read_inputs(op, stated.attrs, upload.inputs, upload.dtype, may_generate=False)
-    if upstream_slot(op) not in specs and op.has_gradient and any(name.endswith(GRAD) for name in upload.outputs):
-        raise InvalidInput(f"A gradient can be judged only with the upstream gradient {upstream_slot(op)} as an input.")
-    signature = sign(
-        op, stated.attrs, specs, upload.dtype, differentiable(specs) if upstream_slot(op) in specs else None
-    )
+    signature = sign(op, stated.attrs, specs, _case_dtype(op, upload, specs), _differentiated(op, upload, specs))
     if not upload.outputs:
         raise InvalidInput(f"There is no output to judge. Give at least one of {', '.join(signature.outputs)}.")
     outputs = {name: _read_output(name, node, signature.outputs) for name, node in upload.outputs.items()}
-    signature = replace(signature, outputs={name: spec for name, spec in signature.outputs.items() if name in outputs})
+    given = {name: spec for name, spec in signature.outputs.items() if name in outputs}
+    signature = replace(signature, outputs=given)
     limits.admit(signature, runs_kernel=False)
-    warnings = stated.warnings + [f"The {name} backend is not used: the outputs are given." for name in stated.backends]
-    return judge(fill(signature, sources, key=""), outputs, policy, warnings=warnings)
+
+    idle_backends = [f"The {name} backend is not used: the outputs are given." for name in stated.backends]
+    case = fill(signature, sources, key="")
+    return judge(case, outputs, policy, warnings=stated.warnings + idle_backends)
+
+
+def _case_dtype(op: Op[Any], upload: Upload, specs: Mapping[str, TensorSpec]) -> str | None:
+    """Gives the dtype that the upload states. Where an op's inputs differ in dtype, its result states it too."""
+    if upload.dtype or not op.mixes_dtypes or len({specs[name].dtype for name in differentiable(specs)}) < 2:
+        return upload.dtype
+    if upstream_slot(op) in specs:
+        return specs[upstream_slot(op)].dtype
+    name = op.outputs[0].name
+    return read_tensor(upload.outputs[name], "float32", name).dtype.name if name in upload.outputs else None
+
+
+def _differentiated(op: Op[Any], upload: Upload, specs: Mapping[str, TensorSpec]) -> list[str] | None:
+    """Gives the inputs to differentiate by, or None for a forward case."""
+    if upstream_slot(op) in specs:
+        return differentiable(specs)
+    if op.has_gradient and any(name.endswith(GRAD) for name in upload.outputs):
+        raise InvalidInput(f"A gradient can be judged only with the upstream gradient {upstream_slot(op)} as an input.")
+    return None
 
 
 def verify_case_bundle(
     op: Op[Any], bundle: Bundle, dtype: str | None, policy: Policy, *attrs: Mapping[str, Any]
 ) -> Result:
-    """The bundle holds inputs and outputs side by side, or is the JSON of an Upload."""
-    content = bundle.read({}, dtype or "bfloat16")
-    if not content.keys() & {"inputs", "outputs"}:
-        content = {name: content.pop(name) for name in ("attrs", "dtype") if name in content} | sort_slots(op, content)
-    if dtype is not None and content.get("dtype") is None:
-        content, dtype = content | {"dtype": dtype}, None
-    upload = Upload.parse(content, "field")
-    if dtype not in (None, upload.dtype):
+    """Takes a bundle of inputs and outputs side by side, or the JSON of an Upload. `dtype` is the query's."""
+    fields = _as_upload(op, bundle.read({}, dtype or "bfloat16"))
+    if fields.get("dtype") is None:
+        fields["dtype"] = dtype
+    upload = Upload.parse(fields, "field")
+    if dtype is not None and canonical_name(dtype) != upload.dtype:
         raise InvalidInput(f"The query says dtype={dtype}, and the body {upload.dtype}. Give it once.")
     return verify_case(op, upload, policy, bundle.limits, *attrs)
+
+
+def _as_upload(op: Op[Any], content: dict[str, Any]) -> dict[str, Any]:
+    if "inputs" in content or "outputs" in content:
+        return content
+    settings = {name: content[name] for name in ("attrs", "dtype") if name in content}
+    tensors = {name: node for name, node in content.items() if name not in settings}
+    return settings | sort_slots(op, tensors)
 
 
 def sort_slots(op: Op[Any], tensors: Mapping[str, Any]) -> dict[str, Any]:
@@ -115,8 +139,10 @@ def sort_slots(op: Op[Any], tensors: Mapping[str, Any]) -> dict[str, Any]:
     return parts
 
 
-def _read_output(name: str, node: Any, due: Mapping[str, Any]) -> Array:
-    if name not in due:
-        hint = " A gradient case has no forward output." * any(each.endswith(GRAD) for each in due)
-        raise InvalidInput(unknown("output", name, due) + hint * (not name.endswith(GRAD)))
-    return read_tensor(node, due[name].dtype, name)
+def _read_output(name: str, node: Any, due: Mapping[str, TensorSpec]) -> Array:
+    if name in due:
+        return read_tensor(node, due[name].dtype, name)
+    message = unknown("output", name, due)
+    if not name.endswith(GRAD) and any(each.endswith(GRAD) for each in due):
+        message += " A gradient case has no forward output."
+    raise InvalidInput(message)

@@ -11,6 +11,7 @@ from ..floats.formats import FLOAT32, Array, FloatFormat, format_of
 from ..tensors.specs import GRAD, list_slot
 from .interval import Interval
 from .precision import REFERENCE, Precision
+from .roles import FormatRoles
 
 BLOCK_ELEMENTS = 2**15
 """Rows are judged in blocks of about this size, whose temporaries stay in the cache."""
@@ -29,12 +30,12 @@ class Operands:
 
     def __getitem__(self, slot: str) -> Interval:
         array, precision = self.arrays[slot], self.precision
-        value = array.astype(np.float64)
-        if precision.is_reference or precision.stage is None or array.dtype == precision.stage.dtype:
+        value, stage = array.astype(np.float64), precision.operand_stages.get(slot)
+        if stage is None or array.dtype == stage.dtype:
             return Interval(value, value, precision)
-        # A weight that is wider than the stage is used as it is, or rounded to it.
-        narrowed = precision.round(value, precision.stage).astype(np.float64)
-        if precision.stage.max_exponent < FLOAT32.max_exponent:
+        # A weight that is wider than its stage is used as it is, or rounded to it.
+        narrowed = precision.round(value, stage).astype(np.float64)
+        if stage.max_exponent < FLOAT32.max_exponent:
             narrowed = np.where(np.isinf(narrowed), value, narrowed)
         if np.array_equal(narrowed, value):
             return Interval(value, value, precision)
@@ -66,7 +67,7 @@ class Bounds:
 class Formula:
     evaluate: Callable[[Operands], Interval]
     inputs: Mapping[str, Array]
-    case_format: FloatFormat
+    roles: FormatRoles
     output_format: FloatFormat | None
     """None for integers and booleans."""
     shape: tuple[int, ...]
@@ -82,6 +83,10 @@ class Formula:
     """All elements of a row depend on the same few sums, as in softmax, so their errors are not independent."""
     lossy_form: str | None = None
     """In words, a form of it that kernels ship though it loses accuracy."""
+
+    @property
+    def case_format(self) -> FloatFormat:
+        return self.roles.stage
 
     @property
     def judges_nan(self) -> bool:

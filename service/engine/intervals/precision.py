@@ -1,6 +1,7 @@
 """Which roundings a formula is run with."""
 
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -31,6 +32,8 @@ class Precision:
     """The format of every step."""
     stage: FloatFormat | None = None
     """A format that any intermediate may also be rounded to."""
+    operand_stages: Mapping[str, FloatFormat] = field(default_factory=dict)
+    """By slot, a format that an input may be rounded to."""
     accumulator: FloatFormat | None = None
     """A format that partial sums may also be rounded to."""
     truncates: bool = False

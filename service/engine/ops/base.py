@@ -9,10 +9,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from ...errors import InvalidInput
-from ..floats.formats import Array
+from ..floats.formats import FORMATS, Array
 from ..intervals.formula import Operands
 from ..intervals.interval import Interval
-from ..tensors.specs import Shape
+from ..intervals.roles import FormatRoles
+from ..tensors.specs import Shape, TensorSpec
 from .attributes import Attributes
 from .recipes.recipe import Recipe
 
@@ -71,6 +72,8 @@ class Op(ABC, Generic[Attrs]):
     """Such an op must keep the sign of zero."""
     multiplies = False
     """It runs on matrix units, which may round float32 inputs to TF32."""
+    mixes_dtypes = False
+    """Its inputs may each have a dtype of their own, and its result any."""
     normalises = False
     """The elements of a row share the same sums."""
     exponentiates = False
@@ -102,6 +105,12 @@ class Op(ABC, Generic[Attrs]):
     def case_dtype(self, dtypes: Mapping[str, str], attrs: Attrs, stated: str | None) -> str | None:
         """By default the dtype of the first input, unless the caller states one."""
         return stated or next(iter(dtypes.values()))
+
+    def format_roles(self, inputs: Mapping[str, TensorSpec], attrs: Attrs, case_dtype: str) -> FormatRoles:
+        """By default sums are kept in float32, and the case's dtype is the stage, of wider inputs too."""
+        stage = FORMATS[case_dtype]
+        floats = {slot: FORMATS[spec.dtype] for slot, spec in inputs.items() if spec.dtype in FORMATS}
+        return FormatRoles(stage, {slot: stage for slot, each in floats.items() if each.precision > stage.precision})
 
     def steps(self, shapes: Shapes, attrs: Attrs) -> int:
         """Arithmetic beyond a few steps for each element, such as the products of a matmul."""

@@ -27,7 +27,7 @@ Cells = tuple[Any, slice, slice]
 
 
 @dataclass(frozen=True)
-class _Maps:
+class _ConvolutionMaps:
     """The three bilinear maps between image, filter and map, in NCHW. Padding is skipped, never multiplied."""
 
     plan: Convolution
@@ -126,8 +126,8 @@ class Conv(Op[ConvolutionAttributes]):
         products = math.prod(plan.map_shape) * math.prod(plan.filter_shape[1:])
         return 2 * products + _STEPS_PER_TAP * plan.height.taps * plan.width.taps
 
-    def _maps(self, x: Operands, attrs: ConvolutionAttributes) -> _Maps:
-        return _Maps(plan_convolution(x.arrays["Input"].shape, x.arrays["Filter"].shape, attrs))
+    def _maps(self, x: Operands, attrs: ConvolutionAttributes) -> _ConvolutionMaps:
+        return _ConvolutionMaps(plan_convolution(x.arrays["Input"].shape, x.arrays["Filter"].shape, attrs))
 
     def _activation(self, attrs: ConvolutionAttributes) -> Curve:
         return curve(attrs.fuse_activation, attrs.fuse_alpha, attrs.fuse_beta)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from ..floats.formats import Array
+from ..floats.formats import CASE_DTYPES, Array
 from ..intervals.choices import forms, gated, piecewise_slope
 from ..intervals.formula import Operands
 from ..intervals.functions import maximum, minimum
@@ -39,7 +39,13 @@ class Elementwise(Op[ElementwiseAttributes]):
     y_gradient: Gradient
 
     attributes = ElementwiseAttributes
-    inputs = (Slot("X"), Slot("Y"))
+    inputs = (Slot("X", dtypes=("case", *CASE_DTYPES)), Slot("Y", dtypes=("case", *CASE_DTYPES)))
+    mixes_dtypes = True
+
+    def case_dtype(self, dtypes: Mapping[str, str], attrs: ElementwiseAttributes, stated: str | None) -> str:
+        """Unless the caller states one, two float dtypes that differ give float32, as in PyTorch."""
+        is_mixed = dtypes["X"] != dtypes["Y"] and dtypes["X"] in CASE_DTYPES and dtypes["Y"] in CASE_DTYPES
+        return stated or ("float32" if is_mixed else dtypes["X"])
 
     def output_shapes(self, shapes: Shapes, attrs: ElementwiseAttributes) -> Shapes:
         return {"Out": align(shapes["X"], shapes["Y"], attrs.axis)[2]}

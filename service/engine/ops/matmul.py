@@ -47,7 +47,7 @@ def _transposed(matrices: Array, wanted: bool = True) -> Array:
 
 
 @dataclass(frozen=True)
-class _Maps:
+class _ProductMaps:
     """A product and its two gradients, as bilinear maps of float64 arrays."""
 
     plan: Product
@@ -102,8 +102,8 @@ class _ProductOp(Op[Attrs]):
     def _plan(self, shapes: Shapes, attrs: Attrs) -> Product:
         return self.plan(shapes[self.inputs[0].name], shapes[self.inputs[1].name], attrs)
 
-    def _maps(self, x: Operands, attrs: Attrs) -> _Maps:
-        return _Maps(self._plan({slot: array.shape for slot, array in x.arrays.items()}, attrs))
+    def _maps(self, x: Operands, attrs: Attrs) -> _ProductMaps:
+        return _ProductMaps(self._plan({slot: array.shape for slot, array in x.arrays.items()}, attrs))
 
     def output_shapes(self, shapes: Shapes, attrs: Attrs) -> Shapes:
         return {"Out": self._plan(shapes, attrs).output_shape}

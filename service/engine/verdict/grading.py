@@ -81,7 +81,7 @@ class Grading:
 
     def precision(self, grade: Grade) -> Precision:
         """Gives the roundings that this grading allows at a grade."""
-        precision = self.policy.precision(grade, self.formula.case_format)
+        precision = self.policy.precision(grade, self.formula.roles)
         return precision if self.allows_worst_sums or grade == "exact" else replace(precision, probable_errors=1)
 
     @property

@@ -64,9 +64,8 @@ def judge(
         doubts.append("The output is empty, so nothing was judged")
 
     status: Status = "failed" if failures else "inconclusive" if doubts else "passed"
-    result = Result.of(
-        case.op,
-        case.dtype,
+    result = Result.of_case(
+        case,
         policy,
         status,
         "; ".join(failures or doubts) or None,

@@ -7,8 +7,8 @@ from pydantic import Field
 from ...models import RequestModel
 
 if TYPE_CHECKING:
-    from ..floats.formats import FloatFormat
     from ..intervals.precision import Precision
+    from ..intervals.roles import FormatRoles
 
 Requirement = Literal["exact", "single", "staged", "loose"]
 Grade = Literal["exact", "single", "staged", "loose", "wrong"]
@@ -37,19 +37,6 @@ class Policy(RequestModel):
         """These fields alone, without those of a subclass."""
         return Policy(require=self.require, subnormals=self.subnormals, rounding=self.rounding)
 
-    def precision(self, grade: Grade, case_format: "FloatFormat") -> "Precision":
-        """The roundings that a kernel of this grade may make."""
-        # Imported here: a command that only asks a server needs this model, and no numerics.
-        from ..floats.formats import FLOAT32, FLOAT64
-        from ..intervals.precision import Precision
-
-        truncates = self.rounding == "toward_zero"
-        if grade == "exact":
-            # The reference has rounding errors too, and cancellation can bring them to the surface.
-            return Precision(work=FLOAT64, truncates=truncates)
-        narrow = case_format if case_format is not FLOAT32 or truncates else None
-        return Precision(
-            stage=narrow if grade != "single" else None,
-            accumulator=narrow if grade == "loose" else None,
-            truncates=truncates,
-        )
+    def precision(self, grade: Grade, roles: "FormatRoles") -> "Precision":
+        """Gives the roundings that a kernel of this grade may make, in a case with these formats."""
+        return roles.precision(grade, truncates=self.rounding == "toward_zero")

@@ -46,7 +46,7 @@ class Ranking:
         self.is_outside: Array = self.ranks > self._required
 
     def _precision(self, rank: int) -> Precision:
-        precision = self._policy.precision(GRADES[rank], self._formula.case_format)
+        precision = self._policy.precision(GRADES[rank], self._formula.roles)
         return precision if self._allows_worst_sums or rank == EXACT else replace(precision, probable_errors=1)
 
     def _unranked(self) -> Array:

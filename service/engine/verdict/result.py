@@ -1,12 +1,16 @@
-"""The answer to a check, as plain data."""
+"""The verdict on a check, as plain data."""
 
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field
 
 from ...models import Number, ResponseModel
+from ..names import Direction
 from .policy import Grade, Policy, Requirement
 from .report import Finding, OutputReport
+
+if TYPE_CHECKING:
+    from ..cases.case import Signature
 
 Status = Literal["passed", "failed", "skipped", "error", "inconclusive"]
 
@@ -29,6 +33,9 @@ class Result(ResponseModel):
     check: str | None = Field(description="Null for the caller's own case.")
     op: str
     dtype: str | None = Field(description="Null only where a worker was lost before it had read the upload.")
+    direction: Direction | None = Field(None, description="This and the next two are null where the case is unknown.")
+    attrs: dict[str, Any] | None = None
+    shapes: dict[str, tuple[int, ...]] | None = Field(None, description="Of the inputs and the outputs, by slot.")
     backend: str
     device: str | None = None
     seed: int
@@ -48,6 +55,13 @@ class Result(ResponseModel):
 
     @classmethod
     def of(cls, op: str, dtype: str | None, policy: Policy, status: Status, reason: str | None, **fields: Any) -> Self:
-        """Unless `fields` say otherwise, it is of the caller's own case and outputs."""
+        """Gives a Result. Unless `fields` say otherwise, it is of the caller's own case and outputs."""
         fields = {"check": None, "backend": EXTERNAL, "seed": 0} | fields
         return cls(op=op, dtype=dtype, require=policy.require, status=status, reason=reason, **fields)
+
+    @classmethod
+    def of_case(cls, case: "Signature", policy: Policy, status: Status, reason: str | None, **fields: Any) -> Self:
+        """Gives a Result that states the case's direction, attributes and shapes."""
+        shapes = {slot: spec.shape for slot, spec in (*case.inputs.items(), *case.outputs.items())}
+        facts = {"direction": case.direction, "attrs": case.attrs.model_dump(), "shapes": shapes}
+        return cls.of(case.op, case.dtype, policy, status, reason, **facts, **fields)

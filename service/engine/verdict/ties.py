@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..cases.case import Case
-from ..cases.reference import formula_of, split_into_rows
+from ..cases.reference import formula_of, roles_of, split_into_rows
 from ..cases.signatures import upstream_slot
 from ..floats.distances import widen
 from ..floats.formats import FORMATS, Array
@@ -41,7 +41,7 @@ def unbalanced_ties(case: Case, outputs: Mapping[str, Array], policy: Policy) ->
     op = OPS[case.op]
     if case.direction != "grad" or type(op).routes is Op.routes or not all(each.size for each in outputs.values()):
         return None
-    precision = policy.precision("loose" if policy.require == "loose" else "staged", FORMATS[case.dtype])
+    precision = policy.precision("loose" if policy.require == "loose" else "staged", roles_of(case))
     groups, example = 0, None
     with np.errstate(all="ignore"):
         for start, tensors, routes, gradients in _blocks(case, outputs):

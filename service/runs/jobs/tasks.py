@@ -66,7 +66,7 @@ class CheckTask(NamedTuple):
         request, target = self.context.request, self.context.target
         check = find_check(self.check)
         labels = {"check": self.check, "backend": target.backend, "device": target.device, "seed": request.seed}
-        return self._record(Result.of(check.op.name, check.dtype, request, status, reason, **labels), 0)
+        return self._record(Result.of_case(check.signature, request, status, reason, **labels), 0)
 
     def _record(self, result: Result, seconds: float) -> Record:
         context = self.context

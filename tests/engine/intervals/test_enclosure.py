@@ -13,12 +13,16 @@ from bf16check.engine.intervals import functions
 from bf16check.engine.intervals.interval import Interval
 from bf16check.engine.intervals.sums import dot, mean, total
 from bf16check.engine.ops.curves import curve
+from bf16check.engine.intervals.roles import FormatRoles
 from bf16check.engine.verdict.policy import Policy
 
 mp.mp.prec = 400
 
-PRECISIONS = [Policy().precision("exact", BFLOAT16), Policy().precision("single", FLOAT32)] + [
-    Policy(rounding="toward_zero" if truncates else "nearest_even").precision(grade, case_format)
+PRECISIONS = [
+    Policy().precision("exact", FormatRoles(BFLOAT16)),
+    Policy().precision("single", FormatRoles(FLOAT32)),
+] + [
+    Policy(rounding="toward_zero" if truncates else "nearest_even").precision(grade, FormatRoles(case_format))
     for grade in ("staged", "loose")
     for case_format in (BFLOAT16, FLOAT16)
     for truncates in (False, True)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from bf16check.engine.cases.catalog import select_checks
-from bf16check.engine.cases.reference import formula_of
+from bf16check.engine.cases.reference import formula_of, roles_of
 from bf16check.engine.floats.formats import FORMATS, format_of
 from bf16check.engine.intervals.precision import IDEAL
 from bf16check.engine.ops import OPS
@@ -48,7 +48,7 @@ def gross_error(case, reference):
 
 def spoilings(case, slot, reference, random):
     """Gives places and wrong values: at the element with the widest interval, and at any other."""
-    bounds = formula_of(case, slot).bounds(Policy().precision("staged", FORMATS[case.dtype]))
+    bounds = formula_of(case, slot).bounds(Policy().precision("staged", roles_of(case)))
     widest = np.argmax(np.nan_to_num(bounds.high - bounds.low, nan=-1))
     for place in {widest, random.integers(reference.size)}:
         base = reference[place] if np.isfinite(reference[place]) else 0

@@ -11,35 +11,44 @@ from .evidence import BEYOND_CHANCE, MOST, NEARLY_ALL, Cause, Evidence, share
 
 _WIDTHS = (256, 128, 64, 32, 16, 8, 4)
 """Of vectors, warps and tiles."""
+_NARROWEST = _WIDTHS[-1]
 _MOST_PERMUTED_AXES = 4
 
 
-def _remainders(length: int) -> Iterator[tuple[int, int]]:
-    """Each length that a tail can have, with the widest vector that leaves it. The shortest comes first."""
-    yield from sorted(
-        {length % width: width for width in reversed(_WIDTHS) if length > width and length % width}.items()
-    )
+def _remainders(length: int) -> list[tuple[int, int]]:
+    """Gives each length that a tail can have, with the widest vector that leaves it. The shortest comes first."""
+    widths_by_rest = {length % width: width for width in reversed(_WIDTHS) if length > width and length % width}
+    return sorted(widths_by_rest.items())
 
 
 def tail(e: Evidence) -> Cause | None:
+    """The elements past the last whole vector go another way than those before them."""
     if not e.has_failed:
         return None
-    shape, flat = e.grading.formula.shape, e.grading.is_outside
-    # The elements of a row that shares its sums go wrong together, so a flat tail of them shows nothing.
-    views = [("", flat, True)] if len(shape) < 2 or not e.formula.shares_sums else []
-    for axis in reversed(range(len(shape) if len(shape) > 1 else 0)):
-        views.append((f" along axis {axis}", np.moveaxis(flat.reshape(shape), axis, 0), axis == len(shape) - 1))
-    for where, outside, is_innermost in views:
+    for along, outside, is_innermost in _ways_through(e):
         for rest, width in _remainders(len(outside)):
-            last = f"the last {rest} of {len(outside)}{where}"
+            last = f"the last {rest} of {len(outside)}{along}"
             if _only_tail_is_wrong(e, outside, rest, is_innermost):
                 verdict = f"Only {last}, past the last whole {width}, are wrong"
             elif _only_tail_is_right(outside, rest, is_innermost):
                 verdict = f"Only {last} are right: the whole vectors before them are wrong"
             else:
                 continue
-            return Cause("tail", f"{verdict}{_prefill(e)} ({e.example(e.is_outside)}).")
+            if _looks_unwritten(e):
+                verdict += ", and look unwritten"
+            return Cause("tail", f"{verdict} ({e.example(e.is_outside)}).")
     return None
+
+
+def _ways_through(e: Evidence) -> Iterator[tuple[str, Array, bool]]:
+    """Gives each axis that a kernel may loop over: in words, the wrong elements along it, and if it is innermost."""
+    shape, is_outside = e.grading.formula.shape, e.grading.is_outside
+    # The elements of a row that shares its sums go wrong together, so a flat tail of them shows nothing.
+    if len(shape) < 2 or not e.formula.shares_sums:
+        yield "", is_outside, True
+    if len(shape) >= 2:
+        for axis in reversed(range(len(shape))):
+            yield f" along axis {axis}", np.moveaxis(is_outside.reshape(shape), axis, 0), axis == len(shape) - 1
 
 
 def _only_tail_is_wrong(e: Evidence, outside: Array, rest: int, is_innermost: bool) -> bool:
@@ -48,21 +57,24 @@ def _only_tail_is_wrong(e: Evidence, outside: Array, rest: int, is_innermost: bo
     least_share = 0.9 if e.got[e.is_outside].any() else 0.3
     if np.count_nonzero(outside[-rest:]) < count or outside[-rest:].mean() < least_share:
         return False
-    tosses = count if is_innermost or not e.formula.shares_sums else rest
-    return bool((rest / len(outside)) ** tosses <= 0.01 or (_prefill(e) and _are_ordinary(e)))
+    independent = count if is_innermost or not e.formula.shares_sums else rest
+    chance = (rest / len(outside)) ** independent
+    return chance <= 0.01 or (_looks_unwritten(e) and _are_ordinary(e))
 
 
 def _only_tail_is_right(outside: Array, rest: int, is_innermost: bool) -> bool:
     body, last = outside[:-rest], outside[-rest:]
-    # The fault has to reach up to the tail, and the tail has to be too long to be right by chance.
-    if last.any() or last.size <= _WIDTHS[-1] or min(body.mean(), body[-_WIDTHS[-1] :].mean()) < MOST:
+    if last.any() or last.size <= _NARROWEST:
         return False
-    return bool((1 - body.sum() / (body.size + 1)) ** (last.size if is_innermost else rest) < 1e-6)
+    reaches_the_tail = body.mean() >= MOST and body[-_NARROWEST:].mean() >= MOST
+    right_by_chance = 1 - body.sum() / (body.size + 1)
+    independent = last.size if is_innermost else rest
+    return bool(reaches_the_tail and right_by_chance**independent < 1e-6)
 
 
-def _prefill(e: Evidence) -> str:
+def _looks_unwritten(e: Evidence) -> bool:
     wrong = e.got[e.is_outside]
-    return ", and look unwritten" if np.isnan(wrong).all() or not wrong.any() else ""
+    return bool(np.isnan(wrong).all() or not wrong.any())
 
 
 def dropped_terms(e: Evidence) -> Cause | None:
@@ -91,7 +103,7 @@ def _omissions(slot: str, length: int) -> Iterator[tuple[slice, str]]:
     """Gives the terms that a loop with wrong bounds misses, and the start of a sentence that names them."""
     for rest, width in _remainders(length):
         yield slice(-rest, None), f"The last {rest} of {slot}'s {length} terms, past the last whole {width}, are"
-    if length > _WIDTHS[-1]:
+    if length > _NARROWEST:
         yield slice(-1, None), f"The last of {slot}'s {length} terms is"
         yield slice(1), f"The first of {slot}'s {length} terms is"
     for width in _WIDTHS:
@@ -107,25 +119,34 @@ def _is_output_of(e: Evidence, formula: Formula) -> bool:
 
 
 def layout(e: Evidence) -> Cause | None:
-    shape = e.grading.formula.shape
+    """The values are right, and stand in the wrong places."""
     if e.distinct(e.is_outside) < BEYOND_CHANCE / 3:
         return None
-    bounds, got = e.formula.bounds(e.allowed), e.grading.got
-    for order in permutations(range(len(shape))) if len(shape) <= _MOST_PERMUTED_AXES else ():
-        coordinates = np.unravel_index(e.index, shape)
-        places = np.ravel_multi_index([coordinates[axis] for axis in order], [shape[axis] for axis in order])
-        if e.is_explained_by(bounds.accepts(got[places].astype(np.float64))):
-            return Cause("layout", f"The values are right, but stored with their axes in the order {list(order)}.")
+    if order := _order_of_axes(e):
+        return Cause("layout", f"The values are right, but stored with their axes in the order {list(order)}.")
     # Any other order shows only on the whole output, and only if nearly every value is the correctly rounded one.
-    is_whole = e.index.size == got.size
-    if is_whole and np.mean(np.sort(e.got) == np.sort(e.due)) >= NEARLY_ALL and share(e.is_outside, e.is_judged) > 0.25:
-        return Cause("layout", f"The values are right, but in another order ({e.example(e.is_outside)}).")
+    if e.index.size < e.grading.got.size or share(e.is_outside, e.is_judged) <= 0.25:
+        return None
+    if np.mean(np.sort(e.got) == np.sort(e.due)) < NEARLY_ALL:
+        return None
+    return Cause("layout", f"The values are right, but in another order ({e.example(e.is_outside)}).")
+
+
+def _order_of_axes(e: Evidence) -> tuple[int, ...] | None:
+    shape = e.grading.formula.shape
+    if len(shape) > _MOST_PERMUTED_AXES:
+        return None
+    bounds, coordinates = e.formula.bounds(e.allowed), np.unravel_index(e.index, shape)
+    for order in permutations(range(len(shape))):
+        places = np.ravel_multi_index([coordinates[axis] for axis in order], [shape[axis] for axis in order])
+        if e.is_explained_by(bounds.accepts(e.grading.got[places].astype(np.float64))):
+            return order
     return None
 
 
 def unwritten(e: Evidence) -> Cause | None:
     """Buffers start as NaN or zero. Arithmetic gives those too, but not from ordinary inputs, nor in long runs."""
-    if not e.has_failed or not _prefill(e) or not _are_ordinary(e) or not np.isfinite(e.due).all():
+    if not e.has_failed or not _looks_unwritten(e) or not _are_ordinary(e) or not np.isfinite(e.due).all():
         return None
     is_zero: Array = e.got == 0
     value = "zero" if is_zero[e.is_outside].all() else "NaN"
