@@ -9,7 +9,7 @@ from ..cases.case import Case
 from ..cases.reference import formula_of, roles_of, split_into_rows
 from ..cases.signatures import upstream_slot
 from ..floats.distances import widen
-from ..floats.formats import FORMATS, Array
+from ..floats.formats import Array
 from ..intervals.precision import Precision
 from ..ops import OPS
 from ..ops.base import Op, Routes

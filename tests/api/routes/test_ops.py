@@ -153,7 +153,9 @@ def test_paddles_attributes_choose_a_backend_or_warn(http):
 def test_empty_and_0d_tensors_work(http, op, inputs, attrs):
     for fields in ({}, {"numeric_grad_delta": 1e-5, "atol": 0.02}):
         result = run(http, op, inputs=inputs, attrs=attrs, **fields)
-        assert result.get("status") == "passed", result
+        is_empty = not any(output["elements"] for output in result["outputs"])
+        expected = ("inconclusive", "The output is empty, so nothing was judged") if is_empty else ("passed", None)
+        assert (result["status"], result["reason"]) == expected, result
 
 
 IMAGE = shaped(Input=[1, 4, 5, 5], Filter=[6, 4, 3, 3])

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from bf16check.engine.floats.formats import BFLOAT16, FLOAT16, FLOAT32
 from bf16check.engine.intervals import functions
 from bf16check.engine.intervals.interval import Interval
+from bf16check.engine.intervals.roles import FormatRoles
 from bf16check.engine.intervals.sums import dot, mean, total
 from bf16check.engine.ops.curves import curve
-from bf16check.engine.intervals.roles import FormatRoles
 from bf16check.engine.verdict.policy import Policy
 
 mp.mp.prec = 400

@@ -135,5 +135,5 @@ def test_one_rounding_that_cancellation_blows_up_is_no_finding(start, width, dty
 def test_a_fault_that_gives_zeros_is_not_called_flushing():
     case = find_check("tanh.every_pattern.float32").case()
     with np.errstate(all="ignore"):
-        result = verdict(case, 2 / (1 + np.exp(-2 * case.tensors["X"])) - 1)
+        result = verdict(case, np.round(np.tanh(case.tensors["X"]) * 1024) / 1024)
     assert (result.status, kinds(result)) == ("failed", [])

@@ -72,13 +72,11 @@ def test_the_verdict_does_not_depend_on_the_size_of_a_block(name, monkeypatch):
     assert whole[0].outside or whole[0].grade == "staged"
 
 
-def test_a_long_signed_float32_sum_is_inconclusive_and_never_passes_for_zero():
+def test_a_long_signed_float32_sum_never_passes_for_zero():
     case = case_of("reduce_sum", {"X": stored(RANDOM(2).normal(size=(3, 400_000)), "float32")}, dim=[1])
-    result = verdict(case, [0, 0, 0])
-    assert result.status == "inconclusive"
-    assert "accepts zero at 3 of the 3" in result.reason
-    assert verdict(case, reference_of(case)).status == "passed"
-    assert verdict(case, [1e6, 0, 0]).status == "failed"
+    assert verdict(case, [0, 0, 0]).status == "failed"
+    assert verdict(case, reference_of(case) + 5).status == "inconclusive"
+    assert verdict(case, np.cumsum(case.tensors["X"], 1)[:, -1]).status == "passed"
 
 
 def test_the_flat_ends_of_a_curve_do_not_outvote_the_rest():
@@ -118,9 +116,10 @@ def test_a_variance_whose_staged_interval_crosses_zero_fails_no_correct_kernel()
         ("relu", {"X": [-0.0]}, [[-0.0], [0.0]], []),
         ("relu", {"X": [0], "Out@GRAD": [2]}, [[0], [1], [2]], [[-1], [3]]),
         ("abs", {"X": [0], "Out@GRAD": [2]}, [[-2], [0], [2]], [[3]]),
-        ("reduce_max", {"X": [3, 3, 1], "Out@GRAD": 2}, [[2, 0, 0], [1, 1, 0], [2, 2, 0]], [[2, 0, 2]]),
+        ("reduce_max", {"X": [3, 3, 1], "Out@GRAD": 2}, [[2, 0, 0], [1, 1, 0]], [[2, 0, 2], [2, 2, 0]]),
         ("reduce_max", {"X": [3, 2, 1], "Out@GRAD": 2}, [[2, 0, 0]], [[1, 0, 0], [0, 0, 0]]),
-        ("tanh", {"X": [NAN, INF, 0], "Out@GRAD": [1, 1, 1]}, [[5, 5, 1], [NAN, 0, 1]], [[NAN, 0, 0]]),
+        ("tanh", {"X": [NAN, INF, 0], "Out@GRAD": [1, 1, 1]}, [[NAN, 0, 1]], [[NAN, 0, 0], [5, 0, 1], [NAN, 5, 1]]),
+        ("relu", {"X": [NAN, -1], "Out@GRAD": [2, NAN]}, [[0, 0], [2, NAN], [NAN, 0]], [[3, 0], [0, 1]]),
     ],
 )
 def test_special_values(op, inputs, right, wrong):
@@ -155,10 +154,6 @@ def test_nan_is_compared_by_class():
     case = case_of("cast", {"X": [NAN] * 3})
     patterns = np.array([0x7FC0, 0x7FFF, 0xFFFF], np.uint16).view(BFLOAT16.dtype)
     assert judge(case, {"Out": patterns}, Policy()).grade == "exact"
-
-
-def test_nothing_judged_is_not_green():
-    assert verdict(case_of("tanh", {"X": [NAN], "Out@GRAD": [1]}), [7]).status == "inconclusive"
 
 
 def test_an_integer_cast_is_judged_to_the_last_bit_but_not_out_of_range():

@@ -107,7 +107,8 @@ def _omissions(slot: str, length: int) -> Iterator[tuple[slice, str]]:
         yield slice(-1, None), f"The last of {slot}'s {length} terms is"
         yield slice(1), f"The first of {slot}'s {length} terms is"
     for width in _WIDTHS:
-        if length > width and length % width == 0:
+        # A sum of equal terms that stalls halfway has left out half of them too.
+        if length >= 8 * width and length % width == 0:
             yield slice(-width, None), f"The last whole {width} of {slot}'s {length} terms are"
 
 
