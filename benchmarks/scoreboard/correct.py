@@ -66,11 +66,19 @@ ROUNDINGS = [
     ),
     *careful(
         "eager",
-        "scale sgd elementwise_mul elementwise_div reduce_mean softmax log_softmax layer_norm rms_norm gelu sigmoid "
+        "scale sgd elementwise_mul elementwise_div reduce_mean softmax log_softmax rms_norm gelu sigmoid "
         "swish mish hard_swish elu leaky_relu tanh matmul fc conv2d conv2d_transpose pool2d",
         "Rounds every intermediate, constant and wider weight to the case's dtype, but sums in float32",
         kernel(rounding=nearest_in_range),
         SIXTEEN_BIT,
+    ),
+    *careful(
+        "eager",
+        "layer_norm",
+        "The same. Its rounded sum puts the mean of a constant row a step off, which gives ±1 for 0",
+        kernel(rounding=nearest_in_range),
+        SIXTEEN_BIT,
+        garbles="layer_norm.large_constant_rows*",
     ),
     *careful(
         "saved_output",

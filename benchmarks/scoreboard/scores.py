@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from .tolerances import TOLERANCES
 from .trials import ZOO, Part, Trial, checks_that_reach
@@ -107,23 +108,36 @@ def _false_alarms(trials: Trials) -> list[str]:
     return sorted(remarks)
 
 
+def _without_garbled(trials: Trials) -> Trials:
+    """Leaves out the inconclusive checks on which a kernel is known to give garbage. A failure there still counts."""
+
+    def is_garbled(name: str, trial: Trial) -> bool:
+        return trial.status == "inconclusive" and fnmatchcase(trial.case, ZOO["correct"][name].garbles or "")
+
+    return {name: [trial for trial in each if not is_garbled(name, trial)] for name, each in trials.items()}
+
+
 def score(part: Part, trials: Trials) -> Score:
     if part == "faulty":
         return _score_faulty(trials)
     if part == "correct":
         rows = [
-            _rejections("Correct kernels not passed", trials, _not_passed, at_most=0),
+            _rejections("Correct kernels not passed", _without_garbled(trials), _not_passed, at_most=0),
+            _rejections("  with garbled rows too", trials, _not_passed),
             _rejections("  on basic inputs alone", _ordinary(trials), _not_passed),
         ]
         return Score(rows, _false_alarms(trials))
     singly = {f"{name} {trial.case}": [trial] for name, each in trials.items() for trial in each}
     statuses = Counter(trial.status for (trial,) in singly.values())
     if part == "faulty_uploads":
+        flagged = {name: each for name, each in trials.items() if each}
+        missed = [name for name, each in flagged.items() if not any(map(_not_passed, each))]
         rows = [
-            Row("Flagged by assert_close, passed", len(singly), statuses["passed"], at_most=MAX_WEAKER),
-            Row("  inconclusive", len(singly), statuses["inconclusive"]),
+            Row("assert_close's faults passed", len(flagged), len(missed), at_most=MAX_WEAKER),
+            Row("  its single outputs passed", len(singly), statuses["passed"]),
         ]
-        return Score(rows, [f"passed       {name}" for name, (trial,) in singly.items() if trial.status == "passed"])
+        passed = [f"passed       {name}" for name, (trial,) in singly.items() if trial.status == "passed"]
+        return Score(rows, [f"missed       {name}, on random tensors" for name in missed] + passed)
     rows = [
         _rejections("Correct uploads failed", singly, _failed, at_most=0),
         Row("  inconclusive", len(singly), statuses["inconclusive"], at_most=MAX_INCONCLUSIVE),

@@ -25,6 +25,9 @@ class Specimen:
     store_width: int = 1
     """It stores whole vectors of this many elements, even past the end of an output."""
 
+    garbles: str | None = None
+    """A glob of checks on which a correct kernel's roundings may take it far from the reference, and so get no pass."""
+
     def overrun(self, case: Case) -> tuple[str, ...]:
         return tuple(slot for slot, spec in case.outputs.items() if spec.size % self.store_width)
 

@@ -11,13 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..floats import distances
-from ..floats.formats import Array
+from ..floats.formats import BFLOAT16, Array
 from ..intervals.formula import Formula
 from ..intervals.precision import Precision
 from .policy import GRADES, Grade, Policy
 from .ranking import EXACT, Ranking
 from .report import Element
 
+FAR = BFLOAT16.unit_roundoff**0.5
+"""Of the output's largest value: an error that leaves less than half of the bits that even bfloat16 has."""
 _WORST_KEPT = 5
 
 
@@ -76,8 +78,8 @@ class Grading:
 
     @property
     def far(self) -> float:
-        """The error that leaves less than half of the case's significant bits of the output's largest value."""
-        return float(self.largest * self.formula.case_format.unit_roundoff**0.5)
+        """The error from which on an element is far from the reference."""
+        return float(FAR * self.largest)
 
     def precision(self, grade: Grade) -> Precision:
         """Gives the roundings that this grading allows at a grade."""

@@ -17,7 +17,7 @@ class FarElements:
     unproven: Array
     """Only the width of their interval lets them pass."""
     excused: Array
-    """They are NaN or infinite where a number is due, as a step that overflows, or an input like them, allows."""
+    """They are NaN or infinite, as a step that overflows, or an input that is not finite, allows."""
 
 
 def far_elements(grading: Grading) -> FarElements:
@@ -43,6 +43,6 @@ def _sort_batch(grading: Grading, places: Array) -> FarElements:
 
     value, low, high = (np.clip(each, -target.largest, target.largest) for each in (got, true.low, true.high))
     is_near = np.maximum(low - value, value - high) <= grading.far + target.spacing(value)
-    needs_no_width = true.accepts(got) | ~within_range.accepts(got)
+    needs_no_width = true.accepts(got) | ~np.isfinite(true.low) | ~within_range.accepts(got)
     is_excused = ~is_near & ~np.isfinite(got) & needs_no_width
     return FarElements(unproven=places[~is_near & ~is_excused], excused=places[is_excused])

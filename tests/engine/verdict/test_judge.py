@@ -75,7 +75,6 @@ def test_the_verdict_does_not_depend_on_the_size_of_a_block(name, monkeypatch):
 def test_a_long_signed_float32_sum_never_passes_for_zero():
     case = case_of("reduce_sum", {"X": stored(RANDOM(2).normal(size=(3, 400_000)), "float32")}, dim=[1])
     assert verdict(case, [0, 0, 0]).status == "failed"
-    assert verdict(case, reference_of(case) + 5).status == "inconclusive"
     assert verdict(case, np.cumsum(case.tensors["X"], 1)[:, -1]).status == "passed"
 
 

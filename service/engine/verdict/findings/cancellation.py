@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...floats.formats import Array
+from ..grading import FAR
 from .evidence import BEYOND_CHANCE, NEARLY_ALL, Cause, Evidence
 
 # The squares, their mean, the mean, and its square, which doubles the mean's.
@@ -37,9 +38,8 @@ def cancelled_variance(e: Evidence) -> Cause | None:
     got, true = e.got.reshape(x.shape) - bias, e.reference.reshape(x.shape) - bias
     factor = _row_sum(got * true) / _row_sum(true * true)
 
-    # Half of the bits, as everywhere, leave room for the rounding of the mean in float32, and for none in 16 bits.
-    room = e.formula.case_format.unit_roundoff**0.5
-    slack = room * np.abs(factor * true) + e.format.spacing(e.got).reshape(x.shape) + _mean_error(x, factor, e)
+    # This leaves room for a mean that is rounded to float32, and none for one that is rounded to 16 bits.
+    slack = FAR * np.abs(factor * true) + e.format.spacing(e.got).reshape(x.shape) + _mean_error(x, factor, e)
     is_scaled = (np.abs(got - factor * true) <= slack).mean(1, keepdims=True) >= NEARLY_ALL
     variance = x.var(1, keepdims=True) + e.case.attrs.epsilon
     reach = _ROUNDINGS_OF_THE_VARIANCE * e.allowed.roundoff(e.allowed.stage) * np.square(x).mean(1, keepdims=True)

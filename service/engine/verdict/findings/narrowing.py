@@ -7,9 +7,11 @@ import numpy as np
 
 from ...floats.formats import BFLOAT16, FLOAT16, FLOAT32, Array
 from ...floats.rounding import round_nearest_even
-from .evidence import NEARLY_ALL, Cause, Evidence, share
+from ...intervals.formula import Formula
+from .evidence import MOST, NEARLY_ALL, Cause, Evidence, share
 
 _FEWEST_VALUES = 3
+_NOISY_ROUNDOFFS = 8
 _TF32_DROPPED_BITS = 13
 _BFLOAT16_DROPPED_BITS = 16
 
@@ -30,18 +32,36 @@ _CARRIES: dict[str, Callable[[Array, int], Array | int]] = {
 
 
 def reduced_precision_inputs(e: Evidence) -> Cause | None:
+    """A long sum of one sign averages such roundings away, so they count even inside the interval."""
     formula = e.formula
-    if not e.has_failed or formula.case_format is not FLOAT32 or not formula.multiplies:
+    if formula.case_format is not FLOAT32 or not formula.multiplies or not (e.has_failed or _is_noisy(e)):
         return None
     for name, dropped in (("TF32", _TF32_DROPPED_BITS), (BFLOAT16.name, _BFLOAT16_DROPPED_BITS)):
         for verb, carry in _CARRIES.items():
             shorten = partial(_shortened, dropped=dropped, carry=carry)
             # A bias is added after the product, and keeps its bits.
             factors = {slot: shorten(array) for slot, array in formula.inputs.items() if array.ndim > 1}
-            if any(map(e.matches, (formula.with_inputs(factors), formula.with_floats(shorten)))):
-                message = f"The output matches inputs {verb} to {name} ({e.example(e.is_outside)}). Turn that mode off."
+            if any(_follows(e, each) for each in (formula.with_inputs(factors), formula.with_floats(shorten))):
+                example = e.example(e.is_outside if e.has_failed else ~e.equals(e.due))
+                message = f"The output matches inputs {verb} to {name} ({example}). Turn that mode off."
                 return Cause("reduced_precision_inputs", message)
     return None
+
+
+def _is_noisy(e: Evidence) -> bool:
+    """Whether the errors are large enough for a prediction to come far nearer than the reference does."""
+    return bool(
+        np.median(np.abs(e.got - e.reference))
+        > _NOISY_ROUNDOFFS * FLOAT32.unit_roundoff * np.median(np.abs(e.reference))
+    )
+
+
+def _follows(e: Evidence, formula: Formula) -> bool:
+    if e.has_failed:
+        return e.matches(formula)
+    predicted = e.rounded(formula.reference())
+    is_telling = np.isfinite(e.due) & (predicted != e.due)
+    return e.is_enough(is_telling) and share(e.is_far_nearer(predicted), is_telling) >= MOST
 
 
 def _to_float16(values: Array) -> Array:
