@@ -86,7 +86,7 @@ def compare(x: Interval, threshold: Operand, below: Operand, above: Operand) -> 
 
 
 def piecewise_slope(x: Interval, threshold: Operand, below: Operand, above: Operand) -> Interval:
-    """`compare` for a derivative. A NaN gives NaN or either side, as `x > 0` and `!(x <= 0)` differ only there."""
+    """`compare` for a derivative. A NaN gives NaN, either side, or zero from a kernel that tests for both sides."""
     return _branch(x, threshold, below, above, nan_takes_either=True)
 
 
@@ -98,18 +98,20 @@ def _branch(x: Interval, threshold: Operand, below: Operand, above: Operand, nan
         value = np.where(may_be_below, lower.low, np.where(x.low > limit.low, upper.low, np.nan))
         return Interval(value, value, x.precision)
     may_be_above, may_be_nan = x.high >= limit.low, x.allows_nan | limit.allows_nan
+    neither = []
     if nan_takes_either and may_be_nan.any():
         may_be_below, may_be_above = may_be_below | may_be_nan, may_be_above | may_be_nan
+        neither = [(x.lift(0).rounded, may_be_nan)]
     if x.precision.branches:
         may_be_below, may_be_above = x.precision.branches.take(may_be_below, may_be_above)
-    result = hull([(lower, may_be_below), (upper, may_be_above)])
+    result = hull([(lower, may_be_below), (upper, may_be_above), *neither])
     return result.or_nan(np.broadcast_to(may_be_nan, result.shape))
 
 
 def gated(upstream: Interval, slope: Interval) -> Interval:
     """Gives `upstream * slope`, for a slope that a branch sets to zero.
 
-    There a kernel selects and gives zero, or multiplies and makes NaN of an upstream gradient that is not finite.
+    A kernel selects and gives zero there, or multiplies by masks, which may make NaN of an infinite upstream gradient.
     """
     product = upstream * slope
     is_finite = np.isfinite(upstream.low) & np.isfinite(upstream.high)
@@ -118,7 +120,7 @@ def gated(upstream: Interval, slope: Interval) -> Interval:
     is_dropped = ~is_finite & (slope.low <= 0) & (slope.high >= 0)
     if product.precision.is_reference:
         return where(is_dropped, product.lift(0), product)
-    return or_limit(product, 0, is_dropped)
+    return or_limit(product, 0, is_dropped).or_nan(np.broadcast_to(~is_finite, product.shape))
 
 
 def may_be_largest(values: Array, axes: tuple[int, ...]) -> Array:

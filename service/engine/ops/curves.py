@@ -151,6 +151,11 @@ def _mish_slope(x: Interval) -> Iterator[Interval]:
     yield gate + (x * (1 - exp(-softplus)) * outer).blurred()
 
 
+def _abs_slope(x: Interval) -> Interval:
+    # As x / |x| it is NaN at an infinite x.
+    return piecewise_slope(x, 0, below=-1, above=1).or_nan(np.isinf(x.low) & (x.low == x.high))
+
+
 def _clip(x: Interval, low: float, high: float) -> Interval:
     return minimum(maximum(x, low), high)
 
@@ -213,7 +218,7 @@ def curve(name: str, alpha: float = 0, beta: float = 0) -> Curve:
         "tanh": Curve(_tanh, _tanh_slope, lossy_form=_TANH_BY_SIGMOID),
         "exp": Curve(exp, exp),
         "sqrt": Curve(sqrt, lambda x: 0.5 / sqrt(x)),
-        "abs": Curve(abs, lambda x: piecewise_slope(x, 0, below=-1, above=1), is_piecewise=True),
+        "abs": Curve(abs, _abs_slope, is_piecewise=True),
         "mish": Curve(
             lambda x: _times_gate(x, _tanh(_softplus(x))), _mish_slope, is_composite=True, lossy_form=_TANH_BY_SIGMOID
         ),

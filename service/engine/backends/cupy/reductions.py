@@ -28,9 +28,12 @@ def reduce(program: Program) -> None:
     upstream, dx = program.inputs["Out@GRAD"].reshape(kept).broadcast_to(x.shape), program.outputs["X@GRAD"]
     if op == "reduce_max":
         find_largest(top := program.scratch(kept))
+        arguments, teams = reduction(x, axes)
         launch(
-            program, "reduce.reduce_max_backward", x, view(top.broadcast_to(x.shape)), view(upstream), dx, count=x.size
+            program, "reduce.count_ties", *arguments, top, ties := program.scratch(kept), count=top.size, teams=teams
         )
+        by_element = (view(each.broadcast_to(x.shape)) for each in (top, ties))
+        launch(program, "reduce.reduce_max_backward", x, *by_element, view(upstream), dx, count=x.size)
     else:
         sum_over(program, upstream, (), dx, divisor)  # Over no axis, so it only spreads and divides.
 

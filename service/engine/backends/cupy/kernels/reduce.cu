@@ -21,7 +21,18 @@ KERNEL reduce_max(Tensor x, Layout kept, Layout reduced, i64 terms, Tensor out, 
   });
 }
 
-// Each element of a tie gets the whole gradient, as in Paddle.
-KERNEL reduce_max_backward(Tensor x, View top, View upstream, Tensor dx, i64 count) {
-  for_each(count, [&](i64 i) { dx.store(i, x[i] == top[i] ? upstream[i] : 0); });
+// `top` holds each item's largest value.
+KERNEL count_ties(Tensor x, Layout kept, Layout reduced, i64 terms, Tensor top, Tensor ties, i64 count, Teams teams) {
+  for_each(count, teams, [&](i64 item, Member member) {
+    const i64 start = kept.offset(item);
+    float found = 0;
+    member.share(terms, [&](i64 t) { found += x[start + reduced.offset(t)] == top[item]; });
+    found = member.sum(found);
+    if (member.leads()) ties.store(item, found);
+  });
+}
+
+// The elements of a tie share the gradient evenly.
+KERNEL reduce_max_backward(Tensor x, View top, View ties, View upstream, Tensor dx, i64 count) {
+  for_each(count, [&](i64 i) { dx.store(i, x[i] == top[i] ? upstream[i] / ties[i] : 0); });
 }
