@@ -1,4 +1,4 @@
-"""`bf16check` for a fleet on one machine. It probes no framework.
+"""`bf16check` for a fleet on one machine. It probes no framework, and the rest without starting processes.
 
 PRETENDED_VERSION makes it another release. With SKIPPED_PAUSES, that many seconds of Celery's pauses between attempts
 to reconnect pass at once, and then the file `skipped` appears in the data folder.
@@ -31,7 +31,15 @@ def skip_pauses(seconds):
     kombu.utils.functional.sleep = sleep
 
 
+def probe_in_this_process():
+    """Four processes would be a third of a host's start. tests/workers and the test of the wheel cover them."""
+    from bf16check.workers import machine
+
+    machine._Children.call = lambda _, probe: probe()
+
+
 if __name__ == "__main__":
+    probe_in_this_process()
     if "SKIPPED_PAUSES" in os.environ:
         skip_pauses(float(os.environ["SKIPPED_PAUSES"]))
     main()
