@@ -26,7 +26,9 @@ def instructions(kind):
 def compose_services(*files, profile=None, **settings):
     for program in (["docker", "compose"], ["docker-compose"]):
         if shutil.which(program[0]) and subprocess.run([*program, "version"], capture_output=True).returncode == 0:
-            options = [f"--file={ROOT / file}" for file in files] + [f"--profile={profile}"] * bool(profile)
+            options = [f"--file={ROOT / file}" for file in files]
+            if profile:
+                options.append(f"--profile={profile}")
             environment = {name: value for name, value in clean_environment(**settings).items() if name != "PORT"}
             return yaml.safe_load(run(*program, "--env-file=/dev/null", *options, "config", env=environment))[
                 "services"

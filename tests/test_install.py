@@ -21,7 +21,7 @@ pytestmark = pytest.mark.extras
 @pytest.fixture
 def source(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/startup"))  # And nothing else, least of all the checkout.
     return copy_of_the_project(tmp_path / "source", ["pyproject.toml", "README.md", ".gitignore", "service"])
 
 
@@ -42,7 +42,8 @@ def test_from_a_wheel(source, tmp_path, monkeypatch):
         for name in ("torch", "cuda", "cupy", "nvidia", "celery", "redis")
         if name in installed.replace(str(tmp_path), "")
     ]
-    with running_server([programs / "bf16check", "serve"]) as server, client_of(server) as http:
+    as_a_user_would = ["env", "-u", "PYTHONPATH", programs / "bf16check", "serve"]
+    with running_server(as_a_user_would) as server, client_of(server) as http:
         assert_converts_and_checks(http)
 
     # The `fleet` extra alone, with none of the packages that the tests bring along.

@@ -36,6 +36,6 @@ class _Process(SpawnProcess):
 
 
 class WorkerContext(SpawnContext):
-    """Processes are spawned, since a forked one cannot use CUDA."""
+    """Starts processes by spawning them, since a forked one cannot use CUDA."""
 
     Process = _Process

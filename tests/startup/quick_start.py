@@ -5,7 +5,7 @@ refuse a duplicate. That takes about two seconds, in each of several hundred pro
 that search. The ufuncs end up with the same tables, as `test_startup.py` shows.
 
 It relies on the layout of a NumPy struct, so it is no part of the product, and does nothing with another NumPy. The
-tests of installs run without it.
+test of the wheel runs a server without it.
 """
 
 import atexit
@@ -20,7 +20,7 @@ _LOOPS_OFFSET = 224  # Of PyUFuncObject._loops on 64 bits, from numpy/ufuncobjec
 
 def loops_of(ufunc):
     """Gives the ufunc's own list of (dtypes, loop or promoter)."""
-    import ctypes
+    import ctypes  # Here, since some processes never load ml_dtypes.
 
     return ctypes.py_object.from_address(id(ufunc) + _LOOPS_OFFSET).value
 

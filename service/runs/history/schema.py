@@ -57,7 +57,7 @@ def version_of(connection: sqlite3.Connection) -> int:
 
 
 def migrate(connection: sqlite3.Connection) -> None:
-    """Within the caller's transaction, so that a failed upgrade leaves the old history as it was."""
+    """Upgrades the schema within the caller's transaction, so that a failure leaves the old history as it was."""
     for version in range(version_of(connection), len(MIGRATIONS)):
         for statement in MIGRATIONS[version]:
             connection.execute(statement)
