@@ -17,8 +17,9 @@ RELEASE = "98b0aa4"
 ROOT = Path(__file__).parents[2]
 FAILING_UPLOADS = {
     "nan_lost": ("relu", {"inputs": {"X": ["NaN", 1]}, "outputs": {"Out": [0, 1]}}),
+    "tie_shares": ("reduce_max", {"inputs": {"X": [3, 3, 1], "Out@GRAD": 2}, "outputs": {"X@GRAD": [0, 0, 0]}}),
 }
-"""By the cause that each fails with."""
+"""By the cause that each fails with. The release does not know `tie_shares`."""
 
 
 @pytest.fixture
@@ -54,6 +55,7 @@ def test_a_program_for_the_release_works(released, server, http, tmp_path):
     assert (seen["right function"], seen["wrong function"]) == (["passed", []], ["failed", ["overflow"]])
     assert (seen["run"], seen["skip"]) == (["passed", []], ["skipped", []])
     assert seen["uploads"] == expected_uploads
+    assert any(cause not in kinds for cause, (_, kinds, _) in zip(FAILING_UPLOADS, seen["uploads"], strict=True))
     assert (seen["runs"], seen["comparisons"]) == ([0, 1], [0, 1, 1])
     for name, words in (("devices", "cpu"), ("convert", "0x3eab")):
         status, printed = seen[name]
