@@ -20,11 +20,12 @@ DEFAULT_POLICY = Policy()
 
 @cache
 def probed(backend: Backend) -> Availability:
+    """Gives the backend's devices here. It asks the backend once in each process."""
     return backend.probe()
 
 
 def place(op: str, backend: Backend, availability: Availability, device: str | None) -> str:
-    """The device that will run this op, or `Unsupported` with the reason why none will."""
+    """Gives the device that will run this op. Raises `Unsupported` with the reason why none will."""
     if device is not None:
         require_known_kind(device, availability.devices)
     if not availability.devices:
@@ -41,7 +42,11 @@ def place(op: str, backend: Backend, availability: Availability, device: str | N
 def run_case(
     case: Case, backend: Backend, device: str | None, policy: Policy, repeat: int = 1, **labels: Any
 ) -> tuple[Result, Mapping[str, Array]]:
-    """The verdict, and the kernel's last outputs. What the kernel raises passes through, but for `Unsupported`."""
+    """Runs a case on a backend `repeat` times, and gives the worst verdict and the kernel's last outputs.
+
+    `labels` are further fields of the Result. `Unsupported` gives a skipped Result, and whatever else the kernel raises
+    passes through.
+    """
     labels["backend"] = backend.name
     results: list[Result] = []
     judged: dict[object, Result] = {}
@@ -76,4 +81,5 @@ def run_check(
     policy: Policy = DEFAULT_POLICY,
     repeat: int = 1,
 ) -> Result:
+    """Generates a named check's inputs from `seed`, runs them on a backend, and gives the verdict."""
     return run_case(check.case(seed), backend, device, policy, repeat, check=check.name, seed=seed)[0]

@@ -67,17 +67,17 @@ _RESPONSES: dict[int | str, dict[str, Any]] = {
 }
 
 
-class TypedNumbers(Options):
+class NumbersQuery(Options):
     values: str | None = Field(None, description="Numbers with commas between them.", examples=["0.33333,1,-0"])
     bits: str | None = Field(None, description="In place of `values`: bit patterns, such as `0x3eab,0x7f80`.")
 
 
 @router.get(
-    "/v1/convert", response_model=ConvertedArray | Reports, responses=_RESPONSES, openapi_extra=describe(TypedNumbers)
+    "/v1/convert", response_model=ConvertedArray | Reports, responses=_RESPONSES, openapi_extra=describe(NumbersQuery)
 )
 async def convert_query(request: Request) -> Response:
     """Converts the numbers in `values`, or the bit patterns in `bits`, and reports what that did to them."""
-    query = read_query(request, TypedNumbers)
+    query = read_query(request, NumbersQuery)
     if query.values is not None and query.bits is None:
         # A query spells a space as +, so the + of 1e+38 arrives as a space.
         text = query.values.replace("e ", "e+").replace("E ", "E+")

@@ -81,12 +81,13 @@ class Check:
         )
 
     def case(self, seed: int = 0) -> Case:
+        """Takes a seed, and gives the case with its inputs generated."""
         sources = {**self.recipe.inputs, upstream_slot(self.op): self.recipe.upstream or RANDOM_UPSTREAM}
         return fill(self.signature, sources, f"{self.name}/{seed}")
 
 
 def fill(signature: Signature, sources: Mapping[str, Any], key: str) -> Case:
-    """Makes a case from arrays, and from Data that is generated under `key`."""
+    """Takes a signature and, by slot, arrays or Data to generate under `key`, and gives the case."""
     tensors = {}
     for name, spec in signature.inputs.items():
         source = sources[name]
@@ -129,6 +130,7 @@ def select_checks(
     direction: Direction | None = None,
     globs: Sequence[str] = (),
 ) -> list[Check]:
+    """Gives the named checks that pass every filter that is set."""
     wanted = None if op is None else find_op(op)
     return [
         check

@@ -43,12 +43,13 @@ class Limits:
             )
 
     def admit(self, signature: Signature, runs_kernel: bool = True, repeat: int = 1) -> None:
+        """Raises InvalidInput if a case of this signature would need too much time or memory."""
         self.require_flops(repeat * flops(signature), "This case")
         self.require_bytes(memory(signature, runs_kernel), "This case")
 
 
 def _extent(shape: Shape) -> int:
-    """The size, with empty axes counted as 1: [0, 2**31] holds nothing, and its sums hold 2**31 elements."""
+    """Gives a shape's size, with empty axes counted as 1: [0, 2**31] holds nothing, and its sums 2**31 elements."""
     return math.prod(max(length, 1) for length in shape)
 
 
@@ -57,6 +58,7 @@ def _elements(signature: Signature) -> int:
 
 
 def flops(signature: Signature) -> float:
+    """Gives an upper estimate of the operations that judging a case takes."""
     steps = OPS[signature.op].steps(forward_shapes(signature), signature.attrs)
     overhead = _STEPS_PER_TENSOR * len(signature.inputs)
     return float((steps + overhead) * len(signature.outputs) + _STEPS * _elements(signature))

@@ -14,7 +14,10 @@ from .signatures import forward_shapes, upstream_slot
 
 
 def split_into_rows(signature: Signature, output: str) -> tuple[Mapping[str, Shape], Any]:
-    """The new shapes of the inputs that are split, and the attributes that go with them. No shapes: judge it whole."""
+    """Takes one output of a case, and gives the new shapes of the inputs that are split, and attributes to match.
+
+    With no shapes, the output is judged whole.
+    """
     op = OPS[signature.op]
     upstream = upstream_slot(op)
     rows = op.rows(forward_shapes(signature), signature.attrs)

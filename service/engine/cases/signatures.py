@@ -11,7 +11,7 @@ from .case import Signature
 
 
 def input_slot(op: Op[Any], name: str) -> Slot | None:
-    """The slot that a tensor of this name fills."""
+    """Gives the slot that a tensor of this name fills, or None."""
     return next((slot for slot in op.inputs if slot.takes(name)), None)
 
 
@@ -29,7 +29,7 @@ def slot_dtypes(slot: Slot, case_dtype: str) -> list[str]:
 
 
 def in_slot_order(op: Op[Any], names: Iterable[str]) -> list[str]:
-    """The forward inputs among these names. Refuses strangers and missing slots."""
+    """Takes tensors' names, and gives the forward inputs in order. Refuses an unknown or a missing one."""
     given = dict.fromkeys(names)
     ordered: list[str] = []
     for slot in op.inputs:
@@ -49,7 +49,10 @@ def in_slot_order(op: Op[Any], names: Iterable[str]) -> list[str]:
 def sign(
     op: Op[Any], attrs: Any, inputs: Mapping[str, TensorSpec], dtype: str | None, grad: Sequence[str] | None = None
 ) -> Signature:
-    """`grad` names the inputs to differentiate by, and is None in a forward case."""
+    """Takes an op, its attributes and its inputs' specs, and gives the Signature. Raises InvalidInput for a misfit.
+
+    `grad` names the inputs to differentiate by, and is None in a forward case.
+    """
     specs = {name: inputs[name] for name in in_slot_order(op, inputs)}
     for name, spec in inputs.items():
         if len(spec.shape) > MAX_RANK:

@@ -65,7 +65,10 @@ def _vet_recipe(recipe: object) -> None:
 
 
 def _vet_check(check: Check) -> None:
-    """A check beyond the default limits would have every run of its suite refused."""
+    """Raises if a check cannot be listed, or is beyond the default limits.
+
+    Such a check would have every run of its suite refused.
+    """
     defaults = Settings.model_fields
     limits = Limits(defaults["max_case_bytes"].default, defaults["max_case_flops"].default)
     try:

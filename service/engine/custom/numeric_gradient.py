@@ -20,7 +20,10 @@ def _forward(signature: Signature) -> Signature:
 
 
 def numeric_flops(signature: Signature) -> float:
-    """Two evaluations for each element: of its own row where the op has rows, else of the whole case."""
+    """Gives the operations that central differences of a gradient case take.
+
+    Each element needs two evaluations: of its own row where the op has rows, else of the whole case.
+    """
     forward = _forward(signature)
     split, _ = split_into_rows(forward, next(iter(forward.outputs)))
     rows = {slot: max(shape[0], 1) for slot, shape in split.items()}
@@ -29,7 +32,7 @@ def numeric_flops(signature: Signature) -> float:
 
 
 def central_differences(case: Case, slot: str, delta: float) -> Array:
-    """The derivative of sum(upstream * output) with respect to one input."""
+    """Gives the derivative of sum(upstream * output) with respect to one input, in steps of `delta`."""
     signature = _forward(case)
     forward = Case(**vars(signature), tensors={name: case.tensors[name] for name in signature.inputs})
     formula = formula_of(forward, next(iter(forward.outputs))).with_floats(lambda array: array.astype(np.float64))

@@ -70,6 +70,7 @@ class PreparedTest:
 
 
 def prepare_test(op_name: str, body: bytes, limits: Limits, returns_outputs: bool) -> PreparedTest:
+    """Takes an op's name and a request's JSON, and gives the test, checked and priced. It generates no data."""
     op = find_op(op_name)
     fields = parse_json(body)
     if isinstance(fields, dict) and "outputs" in fields:
@@ -138,6 +139,7 @@ def _read_expected(name: str, node: Any, signature: Signature) -> Array:
 
 
 def run_test(plan: PreparedTest, backend: Backend, options: RunOptions) -> Result:
+    """Runs a prepared test on a backend, and gives the verdict with the caller's tolerances applied."""
     case = fill(plan.signature, plan.sources, f"{plan.signature.op}/{options.seed}")
     result, outputs = run_case(case, backend, options.device, options, options.repeat, seed=options.seed)
     if not outputs:
@@ -171,7 +173,10 @@ def _comparisons(plan: PreparedTest, case: Case, outputs: Mapping[str, Array]) -
 
 
 def _nearest_true_values(formula: Formula, got: Array) -> Array:
-    """The reference. At a tie several values are true, and where nothing is judged any is."""
+    """Gives for each element of `got` the nearest true value, which is mostly the reference.
+
+    At a tie several values are true, and where nothing is judged any is.
+    """
     nearest = widen(got).reshape(formula.rows, formula.row_length)
     for block in formula.blocks() if got.size else ():
         rows, values = formula.restricted(block), nearest[block].reshape(-1)

@@ -38,6 +38,7 @@ class StatedAttributes:
 
 
 def read_attrs(op: Op[Any], *sources: Mapping[str, Any]) -> StatedAttributes:
+    """Merges attributes from several sources, and gives the op's own apart from Paddle's that choose a backend."""
     values: dict[str, Any] = {}
     for source in sources:
         if twice := values.keys() & source.keys():
@@ -57,7 +58,10 @@ def read_attrs(op: Op[Any], *sources: Mapping[str, Any]) -> StatedAttributes:
 
 
 def attribute_from_text(op: Op[Any], name: str, text: str) -> str | list[str]:
-    """Reads `2,2` as a list where the attribute is one. The attribute model converts the strings."""
+    """Takes an attribute's text, and gives `2,2` as a list where the attribute is one.
+
+    The attribute model converts the strings.
+    """
     field = op.attributes.model_fields.get(name)
     if field is None or not _holds_list(field.annotation):
         return text
@@ -75,7 +79,10 @@ def read_tensor(node: Any, default_dtype: str, name: str) -> Array:
 def read_inputs(
     op: Op[Any], attrs: Any, nodes: Mapping[str, Any], dtype: str | None, may_generate: bool
 ) -> tuple[dict[str, Array | Data], dict[str, TensorSpec]]:
-    """Arrays, or Data where an input is to be generated. What does not state its dtype takes the first input's."""
+    """Takes the caller's inputs, and gives by slot an array or the Data to generate, and each one's spec.
+
+    An input that does not state its dtype takes the first input's.
+    """
     sources: dict[str, Array | Data] = {}
     specs: dict[str, TensorSpec] = {}
     names = in_slot_order(op, nodes)
@@ -99,7 +106,10 @@ def _is_to_be_generated(node: Any) -> bool:
 
 
 def _generated(name: str, node: dict[str, Any], default_dtype: str, height: int) -> tuple[Data, TensorSpec]:
-    """Floats default to [0, 1), and ids to the rows of the first input."""
+    """Takes a request for a generated input, and gives its Data and its spec.
+
+    Floats default to [0, 1), and ids to the `height` rows of the first input.
+    """
     wanted = Generated.parse(node, f"field of {name}")
     spec = TensorSpec(dtype=wanted.dtype or default_dtype, shape=tuple(wanted.shape))
     is_float = spec.dtype in FORMATS

@@ -41,7 +41,10 @@ class Bundle:
     limits: Limits
 
     def read(self, dtypes: Mapping[str, str], otherwise: str) -> dict[str, Any]:
-        """Arrays by slot, or a parsed JSON object. `dtypes` says where uint16 in an `.npz` stands for bfloat16."""
+        """Gives the file's arrays by slot, or its parsed JSON object.
+
+        `dtypes` says where uint16 in an `.npz` stands for bfloat16, and `otherwise` speaks for the other slots.
+        """
         size = self.path.stat().st_size
         if not size:
             raise InvalidInput("The bundle is empty. With curl, send it as --data-binary @FILE.")
@@ -57,7 +60,7 @@ class Bundle:
 
 
 def verify_check(check: Check, outputs: Mapping[str, Any], seed: int, policy: Policy) -> Result:
-    """`outputs` holds arrays or JSON tensors."""
+    """Takes a kernel's outputs for a named check and seed, as arrays or JSON tensors, and gives the verdict."""
     due = check.signature.outputs
     arrays = {name: _read_output(name, node, due) for name, node in outputs.items()}
     return judge(check.case(seed), arrays, policy, check=check.name, seed=seed)
@@ -107,7 +110,10 @@ def _differentiated(op: Op[Any], upload: Upload, specs: Mapping[str, TensorSpec]
 def verify_case_bundle(
     op: Op[Any], bundle: Bundle, dtype: str | None, policy: Policy, *attrs: Mapping[str, Any]
 ) -> Result:
-    """Takes a bundle of inputs and outputs side by side, or the JSON of an Upload. `dtype` is the query's."""
+    """Takes a bundle of inputs and outputs side by side, or the JSON of an Upload, and gives the verdict.
+
+    `dtype` is the query's.
+    """
     fields = _as_upload(op, bundle.read({}, dtype or "bfloat16"))
     if fields.get("dtype") is None:
         fields["dtype"] = dtype
@@ -126,7 +132,7 @@ def _as_upload(op: Op[Any], content: dict[str, Any]) -> dict[str, Any]:
 
 
 def sort_slots(op: Op[Any], tensors: Mapping[str, Any]) -> dict[str, Any]:
-    """Tells inputs from outputs by their names."""
+    """Takes tensors by name, and gives them sorted into `inputs` and `outputs`."""
     output_names = [slot.name for slot in op.outputs]
     parts: dict[str, Any] = {"inputs": {}, "outputs": {}}
     for name, tensor in tensors.items():

@@ -29,7 +29,10 @@ class Accuracy:
     """A limit that the function gives exactly, once even float64 has reached it."""
 
     def bound(self, argument: Array, result: Array, precision: Precision) -> Array:
-        """How far a library may be from the correctly rounded result. Zeros, infinities and NaNs are exact."""
+        """Takes a function's argument and result, and gives how far a library may be from that result, rounded.
+
+        Zeros, infinities and NaNs are exact.
+        """
         work, size = precision.work, np.abs(result)
         step = np.maximum(
             size * (2 * work.unit_roundoff), 0 if precision.has_unlimited_range else work.smallest_subnormal
@@ -43,7 +46,7 @@ class Accuracy:
         else:
             error = step * self.ulps
         if self.absolute and work is not FLOAT64:
-            error = np.maximum(error, self.absolute * (size <= self.absolute_up_to))
+            error = np.maximum(error, np.where(size <= self.absolute_up_to, self.absolute, 0.0))
         return np.where((size > 0) & (size < np.inf) & (size != self.saturates_at), error, 0.0)
 
 

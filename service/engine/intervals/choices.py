@@ -15,7 +15,7 @@ _EVERYWHERE = np.True_
 
 
 def forms(formula: Callable[Parameters, Iterator[Interval]]) -> Callable[Parameters, Interval]:
-    """Decorates a generator of the forms that careful kernels use.
+    """Takes a generator of the forms that careful kernels use, and gives a function that returns their hull.
 
     The reference is the first form alone, so that one must be free of cancellation that float64 would feel.
     """
@@ -48,7 +48,10 @@ def lossy(form: Callable[[Interval], Interval], x: Interval) -> Iterator[Interva
 
 
 def hull(choices: Sequence[tuple[Interval, Array | np.bool_]]) -> Interval:
-    """Each choice counts where its mask is true. Where none does, the result is NaN."""
+    """Takes pairs of an interval and a mask, and gives the smallest interval that holds them all.
+
+    Each choice counts where its mask is true. Where none does, the result is NaN.
+    """
     if len(choices) == 1 and choices[0][1] is _EVERYWHERE:
         return choices[0][0]
     lows, highs, nans = [], [], []
@@ -65,7 +68,10 @@ def hull(choices: Sequence[tuple[Interval, Array | np.bool_]]) -> Interval:
 
 
 def where(condition: Array, chosen: Interval, otherwise: Operand) -> Interval:
-    """A branch on something exact, such as an id or an input's class."""
+    """Gives `chosen` where `condition` holds, and `otherwise` elsewhere.
+
+    The condition must be exact, such as an id or an input's class. Use `compare` for a value that is rounded.
+    """
     other = chosen.lift(otherwise)
     if chosen.precision.is_reference:
         value = np.where(condition, chosen.low, other.low)
@@ -74,19 +80,28 @@ def where(condition: Array, chosen: Interval, otherwise: Operand) -> Interval:
 
 
 def or_limit(value: Interval, limit: Operand, condition: Array) -> Interval:
-    """Also accepts `limit` where an infinite input makes the formula NaN."""
+    """Gives `value`, widened to hold `limit` where `condition` holds.
+
+    It is for an infinite input that makes the formula NaN, though the function has a limit there.
+    """
     if value.precision.is_reference or not condition.any():
         return value
     return hull([(value, _EVERYWHERE), (value.lift(limit), condition)])
 
 
 def compare(x: Interval, threshold: Operand, below: Operand, above: Operand) -> Interval:
-    """`above` where x > threshold and `below` elsewhere. At a tie, anything between the two. NaN where either is."""
+    """Gives `above` where x > threshold, and `below` elsewhere.
+
+    At a tie it gives anything between the two, and NaN where x or the threshold is NaN.
+    """
     return _branch(x, threshold, below, above, nan_takes_either=False)
 
 
 def piecewise_slope(x: Interval, threshold: Operand, below: Operand, above: Operand) -> Interval:
-    """`compare` for a derivative. A NaN gives NaN, either side, or zero from a kernel that tests for both sides."""
+    """Gives the derivative that is `above` where x > threshold, and `below` elsewhere.
+
+    Unlike in `compare`, a NaN gives NaN, either side, or zero from a kernel that tests for both sides.
+    """
     return _branch(x, threshold, below, above, nan_takes_either=True)
 
 
@@ -130,9 +145,10 @@ def may_be_largest(values: Array, axes: tuple[int, ...]) -> Array:
 
 
 def share_of_maximum(candidates: Interval, axes: tuple[int, ...], is_real: Array | bool = True) -> Interval:
-    """The derivative of a maximum over exact values: 1 at the largest. Tied ones may each take any share.
+    """Takes exact values, and gives the derivative of their maximum over some axes: 1 at the largest.
 
-    Candidates that are not `is_real` are padding of -inf, and get nothing even where all others are -inf too.
+    Tied ones may each take any share. Candidates that are not `is_real` are padding of -inf, and get nothing even where
+    all others are -inf too.
     """
     values, precision = candidates.low, candidates.precision
     is_largest = may_be_largest(values, axes) & is_real

@@ -32,7 +32,10 @@ def reference_sum(add_up: Callable[..., Array], terms: int, *factors: Array) -> 
 
 
 def _cancels(value: Array, add_up: Callable[..., Array], terms: int, factors: tuple[Array, ...]) -> bool:
-    """Whether any sum is tiny beside its terms. The first two tests are cheap, and settle ordinary data."""
+    """Says whether any of the sums in `value` is tiny beside its terms.
+
+    The first two tests are cheap, and settle ordinary data.
+    """
     ranges = [(factor.min(initial=0), factor.max(initial=0)) for factor in factors]
     if all(low == 0 or high == 0 for low, high in ranges):
         return False
@@ -44,7 +47,10 @@ def _cancels(value: Array, add_up: Callable[..., Array], terms: int, factors: tu
 
 
 def _slices(values: Array, bits: int) -> Iterator[tuple[int, Array]]:
-    """Arrays that add up to `values`. Each holds integers of at most `bits` bits, times 2 to its exponent."""
+    """Yields exponents, each with an array. The arrays add up to `values`.
+
+    Each holds integers of at most `bits` bits, times 2 to its exponent.
+    """
     while largest := np.abs(values).max():
         exponent = math.frexp(largest)[1] - bits
         part = np.ldexp(np.trunc(np.ldexp(values, -exponent)), exponent)

@@ -42,6 +42,7 @@ class Operands:
         return Interval(np.minimum(value, narrowed), np.maximum(value, narrowed), precision)
 
     def members(self, name: str) -> list[Interval]:
+        """Takes the name of a list slot, and gives its tensors in order."""
         return [self[slot] for slot in list_slot(self.arrays, name)]
 
     @property
@@ -90,7 +91,7 @@ class Formula:
 
     @property
     def judges_nan(self) -> bool:
-        """Whether a NaN reference demands NaN. In an integer output it marks an element that is not judged."""
+        """Says whether a NaN reference demands NaN. In an integer output it marks an element that is not judged."""
         return self.output_format is not None
 
     @cached_property
@@ -105,11 +106,12 @@ class Formula:
         return max(max([BLOCK_ELEMENTS, *shared]) // max(1, self.row_length, *per_row), 1)
 
     def blocks(self) -> Iterator[slice]:
+        """Yields the ranges of rows that are judged together."""
         for start in range(0, self.rows, self.rows_per_block):
             yield slice(start, min(start + self.rows_per_block, self.rows))
 
     def restricted(self, rows: slice | Array) -> "Formula":
-        """The same formula on some of its rows."""
+        """Takes a slice of rows or their indices, and gives the same formula on those rows."""
         if not self.row_slots:
             return self
         inputs = {slot: array[rows] if slot in self.row_slots else array for slot, array in self.inputs.items()}
@@ -120,11 +122,11 @@ class Formula:
         return replace(self, inputs={**self.inputs, **changed})
 
     def with_floats(self, change: Callable[[Array], Array]) -> "Formula":
-        """The same formula on changed float inputs."""
+        """Gives the same formula, with `change` applied to each float input."""
         return self.with_inputs({slot: change(array) for slot, array in self.inputs.items() if format_of(array)})
 
     def interval(self, precision: Precision) -> Interval:
-        """The flat output, before it is rounded to its dtype."""
+        """Runs the formula at a precision, and gives the flat output before it is rounded to its dtype."""
         with np.errstate(all="ignore"):
             return self.evaluate(Operands(self.inputs, precision)).moved(np.ravel)
 
@@ -133,7 +135,7 @@ class Formula:
         return self.interval(REFERENCE).low
 
     def around(self, elements: Array) -> tuple["Formula", Array]:
-        """The formula on just the rows that hold these ascending flat indices, and where they lie in it."""
+        """Takes ascending flat indices, and gives the formula on just their rows, and their indices in it."""
         row, column = np.divmod(elements, self.row_length)
         starts_row = np.diff(row, prepend=-1) != 0
         return self.restricted(row[starts_row]), (np.cumsum(starts_row) - 1) * self.row_length + column
@@ -144,12 +146,14 @@ class Formula:
         yield from np.split(elements, row_starts[self.rows_per_block :: self.rows_per_block]) if elements.size else ()
 
     def bounds(self, precision: Precision, elements: Array | None = None) -> Bounds:
+        """Gives what the output may hold at a precision: all of it, or at the ascending flat indices `elements`."""
         if elements is None:
             return self.round_ends(self.interval(precision))
         formula, places = self.around(elements)
         return self.round_ends(formula.interval(precision).moved(lambda values: values[places]))
 
     def round_ends(self, interval: Interval) -> Bounds:
+        """Takes the output's interval, and gives it with both ends rounded to the output's dtype."""
         precision, target = interval.precision, self.output_format
         low, high, maybe_nan = interval.low, interval.high, interval.allows_nan
         if target is None:
@@ -164,12 +168,15 @@ class Formula:
 
 
 def _is_flushable(float_format: FloatFormat | None) -> bool:
-    """Hardware flushes formats with float32's range. A long float16 softmax is all subnormal, so not that one."""
+    """Says whether hardware flushes this format's subnormals, as it does for those with float32's range.
+
+    float16 is not among them: a long float16 softmax is all subnormal.
+    """
     return float_format is not None and float_format.max_exponent == FLOAT32.max_exponent
 
 
 def flush_subnormals(array: Array) -> Array:
-    """The array itself where there is nothing to flush."""
+    """Gives the array with zeros for its subnormals, or the very same object where there is nothing to flush."""
     if not _is_flushable(format_of(array)):
         return array
     with np.errstate(invalid="ignore"):

@@ -12,7 +12,10 @@ from .interval import Interval, Operand, any_nan
 
 
 def _increasing(x: Interval, function: Callable[[Array], Array], error: Accuracy, domain: float = -np.inf) -> Interval:
-    """A function that never decreases, and is NaN below `domain`."""
+    """Gives the interval of `function(x)`, widened by a library's `error`.
+
+    The function must never decrease, and is NaN below `domain`.
+    """
     x = x.rounded
     high = np.asarray(function(x.high))
     if x.precision.is_reference:
@@ -68,7 +71,10 @@ def erfc(x: Interval) -> Interval:
 
 
 def maximum(x: Interval, other: Operand) -> Interval:
-    """Propagates NaN. It rounds nothing itself, so a rounding that either side owes passes through."""
+    """Gives the larger of two operands, element by element, or NaN where either is.
+
+    It rounds nothing itself, so a rounding that either side owes passes through.
+    """
     y = other if isinstance(other, Interval) else x.lift(other).rounded
     low = np.maximum(x.low, y.low)
     high = low if x.is_point and y.is_point else np.maximum(x.high, y.high)
@@ -80,5 +86,5 @@ def minimum(x: Interval, other: Operand) -> Interval:
 
 
 def largest(x: Interval, axes: tuple[int, ...]) -> Interval:
-    """The maximum over some axes, which are kept with length 1. Propagates NaN."""
+    """Gives the maximum over some axes, which are kept with length 1. NaN propagates."""
     return x.moved(lambda values: values.max(axes, keepdims=True))

@@ -37,19 +37,22 @@ class Interval:
 
     @property
     def allows_nan(self) -> Array:
-        """Where it is NaN for certain, or may be."""
+        """Gives where the value is NaN for certain, or may be."""
         is_nan: Array = np.isnan(self.low)
         return is_nan if self.maybe_nan is None else is_nan | self.maybe_nan
 
     def lift(self, other: "Operand") -> "Interval":
-        """A plain number is a constant of the formula, which a kernel holds rounded like any intermediate."""
+        """Takes a number, an array or an interval, and gives it as an interval.
+
+        A plain number is a constant of the formula, which a kernel holds rounded like any intermediate.
+        """
         if isinstance(other, Interval):
             return other
         value = np.asarray(other, np.float64)
         return Interval(value, value, self.precision, unrounded=True)
 
     def moved(self, move: Callable[[Array], Array]) -> "Interval":
-        """Applies a function that only moves, repeats or picks elements, or pads with zeros."""
+        """Gives the interval after `move`, which only moves, repeats or picks elements, or pads with zeros."""
         low = move(self.low)
         maybe_nan = None if self.maybe_nan is None else move(np.broadcast_to(self.maybe_nan, self.shape))
         return replace(self, low=low, high=low if self.is_point else move(self.high), maybe_nan=maybe_nan)
@@ -64,14 +67,18 @@ class Interval:
         return self.moved(lambda values: np.broadcast_to(values, shape))
 
     def or_nan(self, where: Array) -> "Interval":
+        """Gives the same interval, with NaN allowed too where the mask is true."""
         return replace(self, maybe_nan=any_nan(self.maybe_nan, where)) if np.any(where) else self
 
     def at_least(self, floor: float) -> "Interval":
-        """Uses what is known: no rounding takes this value below `floor`."""
+        """Gives the interval cut off at `floor`, for a value that no rounding can take below it."""
         return self.moved_in_order(lambda values: np.maximum(values, floor) + 0.0)  # Adding zero turns -0 into 0.
 
     def moved_in_order(self, function: Callable[[Array], Array]) -> "Interval":
-        """Applies an exact function that never decreases, such as a clamp. It commutes with the rounding owed."""
+        """Gives the interval after an exact function that never decreases, such as a clamp.
+
+        Such a function commutes with the rounding that is still owed.
+        """
         low = function(self.low)
         return replace(self, low=low, high=low if self.is_point else function(self.high))
 
@@ -92,13 +99,19 @@ class Interval:
         return self._widened(np.logical_not(is_exact) if is_exact.any() else None, knows_value=True)
 
     def blurred(self) -> "Interval":
-        """One more rounding, made while the value was multiplied by some factor: a kernel that distributes one."""
+        """Gives the interval widened by one more rounding, even where the value is exact.
+
+        A kernel that distributes a factor makes that rounding while the value is multiplied by the factor.
+        """
         if self.precision.is_reference or self.precision.is_ideal:
             return self
         return self.rounded._widened(None, knows_value=False)
 
     def with_underflows(self, count: Array) -> "Interval":
-        """So many further roundings among the subnormals, which a kernel makes that multiplies in another order."""
+        """Gives the interval widened by `count` roundings among the subnormals.
+
+        A kernel that multiplies in another order makes them.
+        """
         if self.precision.is_reference or self.precision.is_ideal:
             return self
         size = np.fmax(np.abs(self.low), np.abs(self.high))
@@ -106,6 +119,7 @@ class Interval:
         return replace(self, low=self.low - np.nan_to_num(error), high=self.high + np.nan_to_num(error))
 
     def _widened(self, where: Array | None, knows_value: bool) -> "Interval":
+        """Gives the interval widened by one rounding: where the mask is true, or everywhere without one."""
         precision = self.precision
 
         def error(values: Array) -> Array:
@@ -115,7 +129,7 @@ class Interval:
             bound = np.minimum(bound, size)
             if knows_value and precision.stage and not precision.truncates:
                 bound = np.minimum(bound, np.abs(size - 1) + precision.roundoff(None))
-            return np.asarray(bound if where is None else bound * where)
+            return np.asarray(bound if where is None else np.where(where, bound, 0.0))
 
         low_error = error(self.low)
         low, high = self.low - low_error, self.high + (low_error if self.is_point else error(self.high))
@@ -127,7 +141,10 @@ class Interval:
         return Interval(low, high, precision, self.maybe_nan)
 
     def _combined(self, other: "Operand", step: Callable[[Array, Array], Array]) -> "Interval":
-        """A step that is monotonic in each operand, so that its extremes lie at the corners."""
+        """Gives the interval of `step(self, other)`.
+
+        The step must be monotonic in each operand, so that its extremes lie at the corners.
+        """
         left, right = self.rounded, self.lift(other).rounded
         corners = [np.asarray(step(a, b)) for a in left.ends for b in right.ends]
         maybe_nan = any_nan(left.maybe_nan, right.maybe_nan)
@@ -196,7 +213,7 @@ class Interval:
         return replace(self, low=low, high=np.maximum(self.high, -self.low))
 
     def square(self) -> "Interval":
-        """Tighter than `x * x`, whose two factors would be free to differ."""
+        """Gives the square. It is tighter than `x * x`, whose two factors would be free to differ."""
         return replace(abs(self.rounded).moved_in_order(np.square), unrounded=True)
 
 
@@ -204,6 +221,7 @@ Operand = Interval | float | Array
 
 
 def any_nan(first: Array | None, second: Array | None) -> Array | None:
+    """Gives the union of two `maybe_nan` masks, either of which may be None."""
     return second if first is None else first if second is None else first | second
 
 
@@ -212,7 +230,7 @@ def _replaced(values: Array, where: Array, value: float) -> Array:
 
 
 def joined(parts: Sequence[Interval], join: Callable[[list[Array]], Array]) -> Interval:
-    """Stacks or concatenates."""
+    """Takes intervals and a function such as `np.stack` or `np.concatenate`, and gives them joined by it."""
     rounded = [part.rounded for part in parts]
     low = join([part.low for part in rounded])
     high = low if all(part.is_point for part in rounded) else join([part.high for part in rounded])

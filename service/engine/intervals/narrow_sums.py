@@ -26,6 +26,9 @@ class NarrowSum:
 
 
 def stalled(value: Array, terms: int | Array, accumulator: FloatFormat) -> Array:
-    """For sums whose order is not known: equal terms stop counting once each is below half a step."""
+    """Takes true sums and their numbers of terms, and gives them cut off where a narrow accumulator stalls.
+
+    It is for sums whose order is not known: equal terms stop counting once each is below half a step.
+    """
     ceiling = np.exp2(np.ceil(np.log2(np.abs(value) / np.maximum(terms, 1))) + accumulator.precision)
     return np.asarray(np.copysign(np.minimum(np.abs(value), ceiling), value))

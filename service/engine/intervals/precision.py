@@ -61,24 +61,29 @@ class Precision:
     lanes: int = 1
     """How many accumulators take turns in a simulated sum."""
 
+    @property
+    def _half_steps(self) -> int:
+        """Gives how many half steps a rounding to a narrow format may err by."""
+        return 2 if self.truncates else 1
+
     def roundoff(self, narrow: FloatFormat | None) -> float:
-        """The relative error of rounding to the working format and then, perhaps, to a narrow one."""
+        """Gives the relative error of rounding to the working format, and then to `narrow` if there is one."""
         if self.is_ideal:
             return 0
         # In float64 the ends of an interval are themselves rounded, by as much as the step that they bound.
         work = self.work.unit_roundoff * (4 if self.work is FLOAT64 else 1)
-        return work + (1 + work) * narrow.unit_roundoff * (1 + self.truncates) if narrow else work
+        return work + (1 + work) * narrow.unit_roundoff * self._half_steps if narrow else work
 
     def underflow(self, narrow: FloatFormat | None) -> float:
-        """The absolute error of the same roundings among the subnormals."""
+        """Gives the absolute error, among the subnormals, of the roundings that `roundoff` counts."""
         if self.has_unlimited_range:
             return 0
-        narrow_error = narrow.smallest_subnormal * (1 + self.truncates) if narrow else 0
+        narrow_error = narrow.smallest_subnormal * self._half_steps if narrow else 0
         return (self.work.smallest_subnormal + narrow_error) / 2
 
     @property
     def ceiling(self) -> float:
-        """An intermediate beyond this may have become infinite. No grade excuses an overflow of float16."""
+        """Gives the size beyond which an intermediate may be infinite. No grade excuses an overflow of float16."""
         if self.has_unlimited_range:
             return FLOAT64.largest
         if self.stage and self.stage.max_exponent == self.work.max_exponent:

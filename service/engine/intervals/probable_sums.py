@@ -35,7 +35,10 @@ def probable_error(
     start: float | Array,
     precision: Precision,
 ) -> Array:
-    """Bounds the error of `value`, which is `add_up(*factors)`. The accumulator may begin as far out as `start`."""
+    """Takes sums, `value = add_up(*factors)`, and gives a bound on their error in any plausible order.
+
+    The accumulator may begin as far out as `start`.
+    """
     stray = _STRAY * np.sqrt(add_up(*map(np.square, factors)))
     if precision.measures_partial_sums:
         # What chance does not explain is structure, such as sorted terms, and may make every error as large as can be.
@@ -46,7 +49,7 @@ def probable_error(
 
 
 def _measured_stray(add_up: Callable[..., Array], factors: list[Array], value: Array) -> Array:
-    """The farthest that real partial sums lie from the range between zero and the result."""
+    """Gives how far the real partial sums lie, at most, from the range between zero and the result."""
     low, high = np.minimum(value, 0), np.maximum(value, 0)
     farthest = np.zeros(value.shape)
     for partial in _partial_sums(add_up, factors):
@@ -55,7 +58,7 @@ def _measured_stray(add_up: Callable[..., Array], factors: list[Array], value: A
 
 
 def _partial_sums(add_up: Callable[..., Array], factors: list[Array]) -> Iterator[Array]:
-    """The sums of leading terms, and of every second lane or block, along each axis that is summed over."""
+    """Yields the sums of leading terms, and of every second lane or block, along each axis that is summed over."""
     for number, factor in enumerate(factors):
         for axis, length in enumerate(factor.shape):
             if _is_summed_over(add_up, factors, number, axis):
@@ -64,7 +67,7 @@ def _partial_sums(add_up: Callable[..., Array], factors: list[Array]) -> Iterato
 
 
 def _is_summed_over(add_up: Callable[..., Array], factors: list[Array], number: int, axis: int) -> bool:
-    """Whether some sum takes terms from both even and odd places along one factor's axis."""
+    """Says whether some sum takes terms from both even and odd places along one factor's axis."""
     ones = [np.ones(factor.shape) for factor in factors]
     is_even = np.arange(factors[number].shape[axis]) % 2 == 0
     even, odd = (_masked_sum(add_up, ones, number, axis, mask) for mask in (is_even, ~is_even))

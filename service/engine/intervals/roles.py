@@ -28,7 +28,7 @@ class FormatRoles:
             return single
 
         def unless_idle(narrow: FloatFormat) -> FloatFormat | None:
-            """Every step is rounded to float32 anyway, and to nearest."""
+            """Gives the format, or None for float32 to nearest, which every step is rounded to anyway."""
             return narrow if narrow is not FLOAT32 or truncates else None
 
         staged = replace(single, stage=unless_idle(self.stage), operand_stages=self.operand_stages)

@@ -32,32 +32,36 @@ _RUNNING_MEAN_ROUNDOFFS = 7
 
 
 def total(x: Interval, axes: tuple[int, ...]) -> Interval:
-    """The sum over some axes, which are kept with length 1."""
+    """Gives the sum of x over some axes, which are kept with length 1."""
     return summed(x, _over(axes, x.precision), math.prod(x.shape[axis] for axis in axes))
 
 
 @forms
 def total_or_product_with_ones(x: Interval, axes: tuple[int, ...]) -> Iterator[Interval]:
-    """A bias's gradient, which libraries compute on the matrix unit beside that of the weights."""
+    """Gives the sum over some axes, computed plainly or as a dot product with ones.
+
+    Libraries compute a bias's gradient the second way, on the matrix unit beside that of the weights.
+    """
     yield total(x, axes)
     terms = math.prod(x.shape[axis] for axis in axes)
     yield dot(x, x.lift(1), lambda values, one: np.asarray(values.sum(axes, keepdims=True) * one), terms)
 
 
 def mean(x: Interval, axes: tuple[int, ...]) -> Interval:
+    """Gives the mean of x over some axes, which are kept with length 1."""
     terms = math.prod(x.shape[axis] for axis in axes)
     return averaged(x, _over(axes, x.precision), terms, terms)
 
 
 def sum_to_shape(x: Interval, shape: tuple[int, ...]) -> Interval:
-    """Undoes broadcasting from `shape`, as its gradient must."""
+    """Gives x summed over the axes along which `shape` was broadcast, as a gradient must be."""
     padded = (1,) * (len(x.shape) - len(shape)) + shape
     axes = tuple(axis for axis, length in enumerate(padded) if length != x.shape[axis])
     return (total(x, axes) if axes else x).reshape(shape)
 
 
 def scattered(x: Interval, targets: Array, height: int) -> Interval:
-    """Adds each row of x to the row that `targets` names, in a tensor of zeros."""
+    """Gives `height` rows of zeros, with each row of x added to the row that `targets` names."""
 
     def add_up(rows: Array) -> Array:
         sums = np.zeros((height, *rows.shape[1:]))
@@ -74,13 +78,16 @@ def _over(axes: tuple[int, ...], precision: Precision) -> Linear:
 
 
 def summed(x: Interval, add_up: Linear, terms: Count) -> Interval:
-    """`terms` is how many elements each sum takes."""
+    """Gives the sums that `add_up` makes of x. `terms` is how many elements each sum takes."""
     # The last addition's rounding stays owed, so a sum of two must be correctly rounded.
     return _summed(x, add_up, terms, np.maximum(terms - 2, 0), may_be_exact=True)
 
 
 def averaged(x: Interval, add_up: Linear, terms: Count, divisor: Count) -> Interval:
-    """A sum and a division in either order, or a running mean, which is inexact even on small integers."""
+    """Gives the sums that `add_up` makes of x, each of `terms` elements, over `divisor`.
+
+    A kernel may sum and divide in either order, or keep a running mean, which is inexact even on small integers.
+    """
     if x.precision.work is FLOAT64 and not x.precision.is_reference:
         # The reference's own mean is a plain sum and a division.
         return summed(x, add_up, terms) / np.asarray(divisor)
@@ -136,17 +143,22 @@ def _value(add_up: Callable[..., Array], terms: Count, factors: list[Array], pre
 
 
 def _takes_probable_error(terms: Count, size: Array, value: Array, precision: Precision) -> bool:
-    """Terms of one sign have no order that is much better than the worst."""
+    """Says whether the probable error applies: to long float32 sums with terms of both signs.
+
+    Terms of one sign have no order that is much better than the worst.
+    """
     if not precision.probable_errors or precision.accumulator or np.max(terms, initial=0) < SHORTEST:
         return False
     return bool((size > np.abs(value)).any())
 
 
 def dot(x: Interval, y: Interval, multiply: Bilinear, terms: Count, carried: Sequence[Interval] = ()) -> Interval:
-    """Sums of products. The products stay in the working format: no matrix unit rounds them to 16 bits.
+    """Gives the sums of products that `multiply` makes of x and y, each of `terms` products.
 
-    `carried` is what the caller adds afterwards, such as a bias. It counts towards the error here, because a kernel
-    may start its accumulator with it.
+    The products stay in the working format: no matrix unit rounds them to 16 bits.
+
+    `carried` is what the caller adds afterwards, such as a bias. It counts towards the error here, because a kernel may
+    start its accumulator with it.
     """
     x, y, precision = x.rounded, y.rounded, x.precision
     (x_middle, x_radius), (y_middle, y_radius) = _middle_and_radius(x), _middle_and_radius(y)
@@ -192,7 +204,10 @@ def dot(x: Interval, y: Interval, multiply: Bilinear, terms: Count, carried: Seq
 
 
 def _drift(additions: Count, roundoff: float, peak: Array, value: Array, precision: Precision) -> Array:
-    """The error of so many additions, compounded. Jeannerod and Rump's linear bound holds where that explodes."""
+    """Gives the compounded error of so many additions, whose partial sums are no larger than `peak`.
+
+    Jeannerod and Rump's linear bound holds where compounding explodes.
+    """
     if precision.errors_cancel:
         steps = np.sqrt(np.maximum(additions, 1))
         return np.asarray(steps * roundoff * np.minimum(peak, np.abs(value) + 4 * peak / steps))
@@ -201,7 +216,10 @@ def _drift(additions: Count, roundoff: float, peak: Array, value: Array, precisi
 
 
 def _spread(value: Array, size: Array, error: Array, precision: Precision) -> tuple[Array, Array]:
-    """The ends around a sum. Terms of one sign cannot give the other, and a partial sum may overflow."""
+    """Takes sums, their terms' total size and their error, and gives the low and the high end.
+
+    Terms of one sign cannot give the other, and a partial sum may overflow.
+    """
     low, high = value - error, value + error
     if precision.accumulator or precision.flushes:
         low, high = (
@@ -227,7 +245,7 @@ def _result(low: Array, high: Array, precision: Precision, maybe_nan: Array | No
 
 
 def _is_exact(peak: Array, precision: Precision, factors: list[Array], starts: Sequence[Array] = ()) -> Array:
-    """Where every partial sum of the products of these factors fits the accumulator without rounding."""
+    """Gives where every partial sum of the products of these factors fits the accumulator without rounding."""
     accumulator = precision.accumulator or precision.work
     smallest = FLOAT32.smallest_normal if precision.flushes else accumulator.smallest_subnormal
 
@@ -241,7 +259,7 @@ def _is_exact(peak: Array, precision: Precision, factors: list[Array], starts: S
 
 
 def _quantum(values: Array) -> float:
-    """The largest power of two that divides every finite value."""
+    """Gives the largest power of two that divides every finite value."""
     fractions, exponents = np.frexp(values[np.isfinite(values) & (values != 0)])
     significands = np.ldexp(fractions, 53).astype(np.int64)
     return float(np.ldexp((significands & -significands).astype(np.float64), exponents - 53).min(initial=1e150))

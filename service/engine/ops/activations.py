@@ -34,7 +34,7 @@ class SwishAttributes(Attributes):
 
 
 def curve_arguments(op: str, attrs: Attributes) -> tuple[str, float]:
-    """An activation op as a fused activation would name it: the name, and its slope or multiplier."""
+    """Takes an activation op, and gives the arguments of `curve` for it: a name, and a slope or multiplier."""
     if getattr(attrs, "approximate", False):
         return "gelu_tanh", 0
     return op, getattr(attrs, "alpha", getattr(attrs, "beta", 0))

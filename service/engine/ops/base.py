@@ -35,7 +35,7 @@ class Slot:
         return f"{self.name}.0" if self.is_list else self.name
 
     def takes(self, tensor: str) -> bool:
-        """Whether a tensor of this name fills it."""
+        """Says whether a tensor of this name fills the slot."""
         stem, _, number = tensor.rpartition(".")
         return (stem == self.name and number.isascii() and number.isdigit()) if self.is_list else tensor == self.name
 
@@ -81,63 +81,75 @@ class Op(ABC, Generic[Attrs]):
 
     @abstractmethod
     def output_shapes(self, shapes: Shapes, attrs: Attrs) -> Shapes:
-        """Raises InvalidInput, naming the slot or attribute, where the shapes do not fit."""
+        """Takes the inputs' shapes, and gives those of the outputs.
+
+        Raises InvalidInput, naming the slot or attribute, where the shapes do not fit.
+        """
 
     @abstractmethod
     def forward(self, x: Operands, attrs: Attrs, slot: str) -> Interval:
-        """The textbook formula of one output."""
+        """Takes the inputs as intervals, and gives the output `slot` by its textbook formula."""
 
     def backward(self, x: Operands, attrs: Attrs, slot: str) -> Interval:
-        """The gradient with respect to one input, from `x.upstream`."""
+        """Takes the inputs and `x.upstream`, and gives the gradient with respect to the input `slot`."""
         raise NotImplementedError(f"{self.name} has no gradient")
 
     @abstractmethod
     def recipes(self) -> Iterable[Recipe]:
-        """The named cases."""
+        """Gives the recipes from which the op's named checks are made."""
 
     def rows(self, shapes: Shapes, attrs: Attrs) -> Rows[Attrs] | None:
-        """Lets large cases be judged in bounded memory. Without it a case is judged whole."""
+        """Takes the inputs' shapes, and gives the case split into rows, or None to have it judged whole.
+
+        Rows let a large case be judged in bounded memory.
+        """
         return None
 
     def output_dtype(self, attrs: Attrs, case_dtype: str) -> str:
         return "float32" if getattr(attrs, "force_fp32_output", False) else case_dtype
 
     def case_dtype(self, dtypes: Mapping[str, str], attrs: Attrs, stated: str | None) -> str | None:
-        """By default the dtype of the first input, unless the caller states one."""
+        """Takes the inputs' dtypes, and gives the case's: by default the `stated` one, or else the first input's."""
         return stated or next(iter(dtypes.values()))
 
     def format_roles(self, inputs: Mapping[str, TensorSpec], attrs: Attrs, case_dtype: str) -> FormatRoles:
-        """By default sums are kept in float32, and the case's dtype is the stage, of wider inputs too."""
+        """Takes the inputs' specs, and gives the formats that a kernel may round to.
+
+        By default sums are kept in float32, and the case's dtype is the stage, of wider inputs too.
+        """
         stage = FORMATS[case_dtype]
         floats = {slot: FORMATS[spec.dtype] for slot, spec in inputs.items() if spec.dtype in FORMATS}
         return FormatRoles(stage, {slot: stage for slot, each in floats.items() if each.precision > stage.precision})
 
     def steps(self, shapes: Shapes, attrs: Attrs) -> int:
-        """Arithmetic beyond a few steps for each element, such as the products of a matmul."""
+        """Gives the arithmetic that a case needs beyond a few steps for each element, such as a matmul's products."""
         return 0
 
     def scratch(self, shapes: Shapes, attrs: Attrs) -> int:
-        """The elements of the formula's largest intermediate, where that is larger than its inputs and outputs."""
+        """Gives the size of the formula's largest intermediate, where that is larger than its inputs and outputs."""
         return 0
 
     def check_values(self, tensors: Mapping[str, Array], attrs: Attrs) -> None:
         """Raises InvalidInput for data that the op has no meaning for, such as an id out of range."""
 
     def routes(self, tensors: Mapping[str, Array], attrs: Attrs) -> Mapping[str, Routes]:
-        """For a maximum or a minimum, by input slot. The judge requires the shares of tied elements to add up."""
+        """Takes a gradient case's inputs, and gives by slot where a maximum or minimum may send its upstream gradient.
+
+        The judge requires the shares of tied elements to add up.
+        """
         return {}
 
     def lossy_form(self, attrs: Attrs) -> str | None:
-        """Describes the form that the formula lists with `lossy`, for the finding that names it."""
+        """Gives in words the form that the formula lists with `lossy`, for the finding that names it."""
         return None
 
     def variants(self, shapes: Shapes, attrs: Attrs) -> Iterable[Mapping[str, Any]]:
-        """Attribute values that a kernel might use by mistake. By default each boolean, flipped."""
+        """Gives attribute values that a kernel might use by mistake: by default each boolean, flipped."""
         return [{name: not value} for name, value in attrs if isinstance(value, bool)]
 
 
 def each_element(shapes: Shapes, attrs: Attrs, shared: tuple[str, ...] = (), output: str = "Out") -> Rows[Attrs]:
-    """The rows of an op that treats each element alone."""
+    """Gives the rows of an op that treats each element alone. The inputs in `shared` are not split."""
     split = [name for name in shapes if name not in shared]
     return Rows(dict.fromkeys([*split, output], (math.prod(shapes[split[0]]),)), attrs)
 
@@ -152,6 +164,6 @@ def routes_where(is_chosen: Array, upstream: Shape, operand: Shape) -> Routes:
 
 
 def require_shape(shapes: Shapes, slot: str, allowed: Sequence[Shape], reason: str) -> None:
-    """Does nothing where an optional slot is empty."""
+    """Raises InvalidInput unless a slot has one of the `allowed` shapes, or is optional and empty."""
     if slot in shapes and shapes[slot] not in allowed:
         raise InvalidInput(f"{slot} must have the shape {list(allowed[0])} {reason}, but has {list(shapes[slot])}.")

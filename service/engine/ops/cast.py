@@ -29,7 +29,7 @@ class Cast(Op[CastAttributes]):
     only_moves_data = True
 
     def case_dtype(self, dtypes: Mapping[str, str], attrs: CastAttributes, stated: str | None) -> str:
-        """The narrowest float type on either side."""
+        """Gives the narrowest float type on either side of the cast."""
         if stated not in (None, dtypes["X"], attrs.out_dtype):
             raise InvalidInput(
                 f"The dtype is {stated}, but this cast is from {dtypes['X']} to {attrs.out_dtype} (out_dtype)."
@@ -105,7 +105,7 @@ def _non_finite(source: str) -> Data:
 
 
 def _around_ties(source: str) -> Data:
-    """Each pattern, and the wider values just above it, just under, at and over the tie, and just under the next."""
+    """Gives each pattern, and wider values just above it, just under, at and over the tie, and just under the next."""
     wide = FORMATS[source]
 
     def make(draw: Draw) -> Array:
@@ -121,7 +121,10 @@ def _around_ties(source: str) -> Data:
 
 
 def _with_nan_payloads(values: Array, wide: FloatFormat) -> Array:
-    """Arithmetic leaves a NaN's bits to the machine. Chosen ones keep the input the same everywhere."""
+    """Gives the values with chosen bits in their NaNs.
+
+    Arithmetic leaves a NaN's bits to the machine, and an input must be the same everywhere.
+    """
     is_nan = np.isnan(values)
     patterns = _non_finite(wide.name).make(Draw("", (), wide))
     values[is_nan] = np.resize(patterns[np.isnan(patterns)], np.count_nonzero(is_nan))

@@ -33,14 +33,14 @@ class _ConvolutionMaps:
     plan: Convolution
 
     def _taps(self) -> Iterator[tuple[tuple[Any, int, int], Cells, Cells]]:
-        """Each tap, the places of the map at which it meets the image, and the cells that it meets there."""
+        """Yields each tap, the places of the map at which it meets the image, and the cells that it meets there."""
         for row, column in product(range(self.plan.height.taps), range(self.plan.width.taps)):
             (map_rows, rows), (map_columns, columns) = self.plan.height.reach(row), self.plan.width.reach(column)
             if map_rows.stop > map_rows.start and map_columns.stop > map_columns.start:
                 yield (..., row, column), (..., map_rows, map_columns), (..., rows, columns)
 
     def _by_group(self, tensor: Array) -> Array:
-        """[N, C, h, w] as [N, groups, C / groups, h * w]."""
+        """Takes [N, C, h, w], and gives it as [N, groups, C / groups, h * w]."""
         batch, channels, height, width = tensor.shape
         return tensor.reshape(batch, self.plan.groups, channels // self.plan.groups, height * width)
 

@@ -42,7 +42,7 @@ class Curve:
         return gradient.with_underflows(_PRODUCTS * (1 + abs(x).high)).or_nan(np.isinf(upstream.high))
 
     def _slope_with_limits(self, x: Interval) -> Interval:
-        """At an infinite x the slope has a limit, and most formulas give NaN, from infinity times zero."""
+        """Gives the slope at x. At an infinite x that is its limit, or the NaN that most formulas make of inf * 0."""
         slope, is_infinite = self.slope(x), np.isinf(x.low) & (x.low == x.high)
         if not is_infinite.any():
             return slope
@@ -52,7 +52,7 @@ class Curve:
 
 
 def _times_gate(x: Interval, gate: Interval) -> Interval:
-    """x * gate, where an infinite x may meet a gate of zero."""
+    """Gives x * gate, which may also be zero where an infinite x meets a gate of zero."""
     return or_limit(x * gate, 0, np.isinf(x.high) & (gate.low == 0))
 
 
@@ -209,7 +209,10 @@ def clip(low: float, high: float) -> Curve:
 
 
 def curve(name: str, alpha: float = 0, beta: float = 0) -> Curve:
-    """`alpha` is the slope or multiplier of those that have one. `clip` runs from `alpha` to `beta`."""
+    """Takes an activation's name, and gives its function and derivative.
+
+    `alpha` is the slope or multiplier of those that have one. `clip` runs from `alpha` to `beta`.
+    """
     return {
         "relu": Curve(lambda x: maximum(x, 0), lambda x: piecewise_slope(x, 0, below=0, above=1), is_piecewise=True),
         "relu6": clip(0, 6),

@@ -43,7 +43,7 @@ class Elementwise(Op[ElementwiseAttributes]):
     mixes_dtypes = True
 
     def case_dtype(self, dtypes: Mapping[str, str], attrs: ElementwiseAttributes, stated: str | None) -> str:
-        """Unless the caller states one, two float dtypes that differ give float32, as in PyTorch."""
+        """Gives the stated dtype, or else that of X. Two float dtypes that differ give float32, as in PyTorch."""
         is_mixed = dtypes["X"] != dtypes["Y"] and dtypes["X"] in CASE_DTYPES and dtypes["Y"] in CASE_DTYPES
         return stated or ("float32" if is_mixed else dtypes["X"])
 
@@ -136,7 +136,7 @@ class Elementwise(Op[ElementwiseAttributes]):
 
 
 def _apart(shape: Shape) -> dict[str, Data]:
-    """Operands at least 0.1 apart, so that central differences never cross the kink."""
+    """Gives operands at least 0.1 apart, so that central differences never cross the kink."""
     return {
         "X": uniform(shape, 0.4, 0.7),
         "Y": Data(shape, lambda draw: 0.55 + draw.signs() * draw.uniform(0.26, 0.44)),

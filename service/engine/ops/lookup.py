@@ -26,7 +26,7 @@ class LookupAttributes(Attributes):
 
 
 def find_rows(tensors: Mapping[str, Array], attrs: LookupAttributes) -> tuple[Array, Array]:
-    """Which of the flattened ids are no padding, and the rows of W that those name."""
+    """Gives which of the flattened ids are no padding, and the rows of W that those name."""
     ids = tensors["Ids"].ravel()
     is_real = ids != attrs.padding_idx if attrs.padding_idx >= 0 else np.ones(ids.size, bool)
     return is_real, locate(ids[is_real], "Ids", len(tensors["W"]), tensors.get("W.rows"), "W")

@@ -60,7 +60,7 @@ class _Moments:
 
     @cached_property
     def distributed(self) -> Interval:
-        """x - mean in a kernel that computes x * factor - mean * factor, and folds the bias into the second part."""
+        """Gives x - mean for a kernel that computes x * factor - mean * factor, and folds the bias into the latter."""
         return self.x.blurred() - self.mean.blurred().blurred() if self.centres else self.x
 
     @cached_property
@@ -213,7 +213,7 @@ def _saved_variance(moments: _Moments) -> Iterator[Interval]:
 
 
 def _of_many_sizes(low: int, high: int) -> Data:
-    """Rows whose deviations are the powers of two from `low` to `high`."""
+    """Gives rows whose deviations are the powers of two from `low` to `high`."""
     return Data(
         (18, 48), lambda draw: np.ldexp(draw.normal(), (low + draw.row_numbers() % (high - low + 1)).astype(np.int32))
     )
@@ -231,7 +231,10 @@ def _far_from_zero(draw: Draw) -> Array:
 
 
 def _nearly_constant(draw: Draw) -> Array:
-    """So few values stand out that the mean rounds to the others, which leaves a staged kernel near the reference."""
+    """Gives rows near 1,000 in which three values stand out by two steps.
+
+    They are so few that the mean rounds to the others, which leaves a staged kernel near the reference.
+    """
     step = 2.0 ** (10 - draw.format.precision)
     rows = 1000 - 4.0 * draw.row_numbers() + np.zeros(draw.shape)
     places = draw.uniform().argsort(kind="stable")[:, :3]

@@ -54,7 +54,7 @@ class _Windows:
 
     @cached_property
     def _sources(self) -> Array:
-        """The cell of its plane that each place reads. Places beyond a window read a spare cell after the last."""
+        """Gives the cell of its plane that each place reads. Those beyond a window read a spare cell at the end."""
         height, width = self.plan.height, self.plan.width
         rows, columns = (each.starts[:, None] + np.arange(min(each.kernel, each.cells)) for each in (height, width))
         is_real = (rows < height.ends[:, None])[:, None, :, None] & (columns < width.ends[:, None])[:, None, :]
@@ -165,7 +165,7 @@ class Pool2d(Op[PoolingAttributes]):
 
 
 def _distinct(shape: Shape) -> Data:
-    """Planes without ties: distinct integers that every dtype holds, in random order."""
+    """Gives planes without ties: distinct integers that every dtype holds, in random order."""
     return Data(shape, lambda draw: draw.uniform().reshape(-1, shape[2] * shape[3]).argsort(kind="stable") - 256.0)
 
 

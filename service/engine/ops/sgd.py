@@ -18,7 +18,7 @@ from .recipes.recipe import WIDE_RANGE, Recipe
 
 
 def find_targets(tensors: Mapping[str, Array]) -> Array:
-    """The row of Param that each row of a sparse Grad updates."""
+    """Gives the row of Param that each row of a sparse Grad updates."""
     return locate(tensors["Grad.rows"], "Grad.rows", len(tensors["Param"]), tensors.get("Param.rows"), "Param")
 
 

@@ -44,7 +44,10 @@ def _exponentials(shifted: Interval) -> tuple[Interval, Interval]:
 
 
 def _with_limits(result: Interval, x: Interval, winner: float, loser: float) -> Interval:
-    """A row of -inf alone, or with one +inf, is NaN by the formula. Its limit is as good."""
+    """Gives `result`, widened to its limit in rows of -inf alone or with one +inf, which the formula makes NaN.
+
+    The limit is `winner` at the +inf, and `loser` elsewhere.
+    """
     if x.precision.is_reference or np.isfinite(x.high).all():
         return result
     is_infinite, peak = x.high == np.inf, x.high.max(ROW, keepdims=True)

@@ -9,7 +9,7 @@ _ELEMENTS_SHOWN = 3
 
 
 def describe(result: Result) -> str:
-    """Gives the status, the findings, what was not judged, the worst elements, and how to reproduce it."""
+    """Takes a Result, and gives as text its status, findings, unjudged and worst elements, and how to reproduce it."""
     headline = f"{result.check or result.op}: {result.status}"
     details = [f"{finding.cause} in {finding.output}: {finding.message}" for finding in result.findings]
     details += [text for text in (result.reason, *result.warnings) if text]

@@ -78,7 +78,7 @@ class Grading:
 
     @property
     def far(self) -> float:
-        """The error from which on an element is far from the reference."""
+        """Gives the error from which on an element is far from the reference."""
         return float(FAR * self.largest)
 
     def precision(self, grade: Grade) -> Precision:
@@ -88,7 +88,7 @@ class Grading:
 
     @property
     def careful_precision(self) -> Precision:
-        """The required arithmetic, but with float32 sums: under `loose` nothing can be told apart."""
+        """Gives the required arithmetic, but with float32 sums: under `loose` nothing can be told apart."""
         return self.precision("single" if self.policy.require in ("exact", "single") else "staged")
 
     def _batches(self) -> Iterator[_Suspects]:
@@ -163,7 +163,10 @@ class Grading:
         self._keep_worst(suspects, ranking)
 
     def _keep_worst(self, suspects: _Suspects, ranking: Ranking) -> None:
-        """Those outside first, then by distance. Both sorts are stable, so the earlier of two equals stays ahead."""
+        """Merges a batch into the worst elements so far: those outside first, then by distance.
+
+        Both sorts are stable, so the earlier of two equals stays ahead.
+        """
         is_outside, distance = ranking.is_outside, suspects.distance
         least = self._worst[-1].distance if len(self._worst) == _WORST_KEPT else 0.0
         candidates = np.flatnonzero(is_outside | (distance >= least))

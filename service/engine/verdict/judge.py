@@ -47,7 +47,10 @@ def require_outputs(signature: Signature, outputs: Mapping[str, Array]) -> None:
 def judge(
     case: Case, outputs: Mapping[str, Array], policy: Policy, overrun: Sequence[str] = (), **labels: Any
 ) -> Result:
-    """`overrun` names the outputs whose guard bytes changed. `labels` are further fields of the Result."""
+    """Takes a case and a kernel's outputs by slot, and gives the verdict under a policy.
+
+    `overrun` names the outputs whose guard bytes changed. `labels` are further fields of the Result.
+    """
     require_outputs(case, outputs)
     verdicts = [_judge_output(case, name, outputs[name], policy) for name in case.outputs if name in outputs]
     reports = [verdict.report for verdict in verdicts]
@@ -120,7 +123,10 @@ def _doubt(report: OutputReport, grading: Grading, far: FarElements) -> str | No
 
 
 def _without_misleading_findings(result: Result) -> Result:
-    """The first finding is read as the cause of a failure. Where none is known, those that are allowed are warnings."""
+    """Gives the Result with its findings turned into warnings, if it did not pass and all of them are allowed.
+
+    The first finding would otherwise be read as the cause.
+    """
     if result.status != "passed" and not any(finding.fails for finding in result.findings):
         result.warnings += [
             f"Allowed, and not the cause: {each.cause} in {each.output}. {each.message}" for each in result.findings
@@ -130,7 +136,10 @@ def _without_misleading_findings(result: Result) -> Result:
 
 
 def worst_of(repeats: Sequence[Result]) -> Result:
-    """One verdict for several runs of one case. Bits that differ are reported, and fail nothing by themselves."""
+    """Takes the Results of several runs of one case, and gives the worst.
+
+    Bits that differ between the runs are reported, and fail nothing by themselves.
+    """
     worst = max(repeats, key=lambda each: (_gravity(each.status), grade_rank(each.grade or "wrong")))
     for name in (report.name for report in worst.outputs):
         digests = {report.sha256 for each in repeats for report in each.outputs if report.name == name}

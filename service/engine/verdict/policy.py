@@ -34,7 +34,7 @@ class Policy(RequestModel):
 
     @property
     def policy(self) -> "Policy":
-        """These fields alone, without those of a subclass."""
+        """Gives these fields alone, without those of a subclass."""
         return Policy(require=self.require, subnormals=self.subnormals, rounding=self.rounding)
 
     def precision(self, grade: Grade, roles: "FormatRoles") -> "Precision":

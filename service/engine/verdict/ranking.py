@@ -53,7 +53,10 @@ class Ranking:
         return np.flatnonzero(self.ranks == WRONG)
 
     def _try_float32_sums(self, ranks: range) -> None:
-        """The probable intervals come first: they lie within the others, and hold nearly all that is correct."""
+        """Ranks the elements that the intervals of these ranks hold, and marks those that need an improbable sum.
+
+        The probable intervals come first: they lie within the others, and hold nearly all that is correct.
+        """
         for rank in ranks:
             self._try(rank, self._unranked(), replace(self._precision(rank), probable_errors=1))
         if self._allows_worst_sums:
@@ -109,7 +112,7 @@ class Ranking:
                     return
 
     def _flushed_formulas(self) -> Iterator[Formula]:
-        """Hardware may flush results alone, or its inputs too."""
+        """Yields the formula, and then the same on flushed inputs: hardware may flush results alone, or inputs too."""
         yield self._formula
         flushed = self._formula.with_floats(flush_subnormals)
         if any(flushed.inputs[slot] is not array for slot, array in self._formula.inputs.items()):
@@ -122,7 +125,10 @@ class Ranking:
         return np.asarray(self._accepts(bounds, got) | is_flushed)
 
     def _try_lossy_forms(self) -> None:
-        """They come last, so that the intervals of all other kernels stay tight. They excuse no NaN or infinity."""
+        """Ranks and marks the elements that only a lossy form explains. Such a form excuses no NaN or infinity.
+
+        These forms come last, so that the intervals of all other kernels stay tight.
+        """
         is_open = (self.ranks > self._required) & np.isfinite(self._got)
         for rank in range(SINGLE, self._required + 1) if self._formula.lossy_form else ():
             chosen = np.flatnonzero(is_open & ~self.is_lossy & ~self.is_flushed)

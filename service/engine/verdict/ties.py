@@ -83,7 +83,7 @@ def _totals(
     gradients: Mapping[str, Array],
     precision: Precision,
 ) -> _Totals | None:
-    """Gives None where nothing is tied."""
+    """Takes a block's tensors, routes and gradients, and gives the totals of each tie, or None if there is no tie."""
     offsets = np.cumsum([0, *(gradient.size for gradient in gradients.values())])
     sources = np.concatenate([each.upstream for each in routes.values()])
     elements = np.concatenate([each.elements + offset for each, offset in zip(routes.values(), offsets, strict=False)])

@@ -9,7 +9,7 @@ from ...tensors.specs import Shape
 
 
 def resolve_axis(axis: int, shape: Shape, attribute: str) -> int:
-    """Counts a negative axis from the end."""
+    """Takes an axis, which counts from the end if it is negative, and gives it counted from 0."""
     if not shape:
         raise InvalidInput(f"Attribute '{attribute}' needs an axis, and X is 0-d. Give it the shape [1].")
     if not -len(shape) <= axis < len(shape):
@@ -21,7 +21,10 @@ def resolve_axis(axis: int, shape: Shape, attribute: str) -> int:
 
 
 def reduced_axes(shape: Shape, dim: Sequence[int], reduce_all: bool) -> tuple[int, ...]:
-    """An empty `dim` means every axis, and a 0-d tensor reduces to itself."""
+    """Takes a reduction's attributes, and gives the axes that it reduces, in order.
+
+    An empty `dim` means every axis, and a 0-d tensor reduces to itself.
+    """
     if reduce_all or not dim or (not shape and list(dim) in ([0], [-1])):
         return tuple(range(len(shape)))
     axes = sorted(resolve_axis(axis, shape, "dim") for axis in dim)
@@ -31,12 +34,12 @@ def reduced_axes(shape: Shape, dim: Sequence[int], reduce_all: bool) -> tuple[in
 
 
 def kept_shape(shape: Shape, axes: Sequence[int]) -> Shape:
-    """What a reduction leaves that keeps its axes, with length 1."""
+    """Gives the shape that a reduction leaves if it keeps its axes, with length 1."""
     return tuple(1 if axis in axes else length for axis, length in enumerate(shape))
 
 
 def around_axis(shape: Shape, axis: int) -> tuple[int, int, int]:
-    """The shape as (everything before the axis, the axis, everything after)."""
+    """Gives the shape as (everything before the axis, the axis, everything after)."""
     return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
 
@@ -45,7 +48,7 @@ def as_matrix(shape: Shape, first_column_axis: int) -> tuple[int, int]:
 
 
 def broadcast(first: Shape, second: Shape) -> Shape | None:
-    """NumPy's rule, without its limit on the size. None where the shapes do not fit."""
+    """Gives the shape that two broadcast to, or None. The rule is NumPy's, without its limit on the size."""
     pairs = list(zip_longest(reversed(first), reversed(second), fillvalue=1))[::-1]
     if any(a != b and 1 not in (a, b) for a, b in pairs):
         return None
@@ -53,7 +56,7 @@ def broadcast(first: Shape, second: Shape) -> Shape | None:
 
 
 def align(x: Shape, y: Shape, axis: int) -> tuple[Shape, Shape, Shape]:
-    """Both operands of an elementwise op at one rank, and the result's shape.
+    """Takes the shapes of an elementwise op's operands, and gives both at one rank, and the result's shape.
 
     The operand of lower rank starts at dimension `axis`; -1 lines up the last dimensions, as NumPy does.
     """

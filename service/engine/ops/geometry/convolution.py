@@ -58,7 +58,7 @@ class Convolution:
 
 
 def plan_convolution(input_shape: Shape, filter_shape: Shape, attrs: ConvolutionAttributes) -> Convolution:
-    """The geometry of conv2d, or of conv2d_transpose when given its attributes. Shapes are in `data_format`."""
+    """Takes shapes in `data_format`, and gives the geometry of conv2d, or with its attributes of conv2d_transpose."""
     batch, channels, *sizes = attrs.to_nchw(input_shape, "Input")
     shapes = f"Input {list(input_shape)} ({attrs.data_format}) and Filter {list(filter_shape)}"
     if len(filter_shape) != 4 or 0 in filter_shape:

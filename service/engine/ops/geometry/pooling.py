@@ -42,23 +42,23 @@ class Windows:
 
     @property
     def starts(self) -> Array:
-        """Each window's first real cell."""
+        """Gives each window's first real cell."""
         return np.maximum(self._unclipped()[0], 0)
 
     @property
     def ends(self) -> Array:
-        """One past each window's last real cell."""
+        """Gives one past each window's last real cell."""
         return np.minimum(self._unclipped()[1], self.cells)
 
     @property
     def holding_cells(self) -> tuple[Array, Array]:
-        """For each cell, the first window that holds it, and one past the last. Starts and ends never decrease."""
+        """Gives for each cell the first window that holds it, and one past the last. Neither ever decreases."""
         cells = np.arange(self.cells)
         return np.searchsorted(self.ends, cells, "right"), np.searchsorted(self.starts, cells, "right")
 
     @property
     def divisors(self) -> Array:
-        """This axis's factor of an average's divisor. Padding may count, but a ceil_mode overhang never does."""
+        """Gives this axis's factor of an average's divisor. Padding may count, and a ceil_mode overhang never."""
         starts, ends = self._unclipped()
         return np.asarray(
             np.minimum(ends, self.cells + self.after) - starts if self.counts_padding else self.ends - self.starts
@@ -74,7 +74,7 @@ class Pooling:
 
     @property
     def output_shape(self) -> Shape:
-        """In NCHW."""
+        """Gives the output's shape in NCHW."""
         return self.batch, self.channels, self.height.positions, self.width.positions
 
 

@@ -23,9 +23,16 @@ class Product:
     output_shape: Shape
 
 
+def _described(shape: Shape, is_transposed: bool) -> str:
+    return f"{list(shape)} transposed" if is_transposed else str(list(shape))
+
+
 def plan_matmul(x: Shape, y: Shape, transpose_x: bool, transpose_y: bool) -> Product:
-    """As in NumPy, a vector is a row on the left and a column on the right. Transposing one changes nothing."""
-    shapes = f"X {list(x)}{' transposed' * transpose_x} and Y {list(y)}{' transposed' * transpose_y}"
+    """Takes the shapes of matmul's operands, and gives the geometry of their product.
+
+    As in NumPy, a vector is a row on the left and a column on the right. Transposing one changes nothing.
+    """
+    shapes = f"X {_described(x, transpose_x)} and Y {_described(y, transpose_y)}"
     if not x or not y:
         raise InvalidInput(f"matmul takes no 0-d tensor: got {shapes}.")
     x_shape, transpose_x = ((1, *x), False) if len(x) == 1 else (x, transpose_x)
@@ -37,12 +44,13 @@ def plan_matmul(x: Shape, y: Shape, transpose_x: bool, transpose_y: bool) -> Pro
     batch = broadcast(x_shape[:-2], y_shape[:-2])
     if batch is None:
         raise InvalidInput(f"The batches of {shapes} do not broadcast.")
-    output_shape = batch + (m,) * (len(x) > 1) + (n,) * (len(y) > 1)
+    rows, columns = (m,) if len(x) > 1 else (), (n,) if len(y) > 1 else ()
+    output_shape = batch + rows + columns
     return Product(x_shape, y_shape, transpose_x, transpose_y, batch, m, k, n, output_shape)
 
 
 def plan_flattened(x: Shape, y: Shape, x_split: int, y_split: int, names: tuple[str, str]) -> Product:
-    """The product of `mul` and `fc`: each operand becomes a matrix whose columns start at its split."""
+    """Gives the geometry of `mul` and `fc`: each operand becomes a matrix whose columns start at its split."""
     for name, shape, split in zip(names, (x, y), (x_split, y_split), strict=True):
         if split >= len(shape):
             raise InvalidInput(

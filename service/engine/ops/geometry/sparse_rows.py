@@ -7,7 +7,7 @@ from ...floats.formats import Array
 
 
 def locate(ids: Array, ids_slot: str, height: int, rows: Array | None, table_slot: str) -> Array:
-    """Where each id's row lies in a table, dense or sparse. Refuses an id that the table lacks."""
+    """Takes ids, and gives where each one's row lies in a table, dense or sparse. Refuses an id that it lacks."""
     if rows is None:
         stray = ids[(ids < 0) | (ids >= height)]
         if stray.size:

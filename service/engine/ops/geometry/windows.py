@@ -32,16 +32,16 @@ class WindowAttributes(Attributes):
 
     @property
     def nchw_axes(self) -> tuple[int, ...]:
-        """The transposition from `data_format` to NCHW."""
+        """Gives the transposition from `data_format` to NCHW."""
         return (0, 1, 2, 3) if self.data_format == "NCHW" else (0, 3, 1, 2)
 
     @property
     def native_axes(self) -> tuple[int, ...]:
-        """The transposition from NCHW to `data_format`."""
+        """Gives the transposition from NCHW to `data_format`."""
         return (0, 1, 2, 3) if self.data_format == "NCHW" else (0, 2, 3, 1)
 
     def padding(self, axis: int, size: int, kernel: int) -> tuple[int, int]:
-        """The cells before and after the input, on axis 0 (height) or 1 (width)."""
+        """Gives the cells before and after the input, on axis 0 (height) or 1 (width)."""
         if len(self.paddings) == 3:
             raise InvalidInput(f"Attribute 'paddings' is {self.paddings}: give [h, w] or [top, bottom, left, right].")
         if self.padding_algorithm == "VALID":
@@ -69,12 +69,12 @@ class Slide:
 
     @property
     def unreached(self) -> int:
-        """The cells of the padded image past the last window. In a transposed convolution, its output padding."""
+        """Gives the padded image's cells past the last window: in a transposed convolution, its output padding."""
         reached = (self.positions - 1) * self.stride + (self.taps - 1) * self.dilation + 1
         return self.before + self.cells + self.after - reached
 
     def reach(self, tap: int) -> tuple[slice, slice]:
-        """The positions at which a tap reads a real cell, and those cells."""
+        """Takes a tap, and gives the positions at which it reads a real cell, and those cells."""
         offset = tap * self.dilation - self.before
         first = max(-(offset // self.stride), 0)
         count = max(min((self.cells - 1 - offset) // self.stride + 1, self.positions) - first, 0)

@@ -29,22 +29,22 @@ class Draw:
         return np.asarray(low + (high - low) * fraction).reshape(self.shape)
 
     def integers(self, low: int, high: int) -> Array:
-        """From `low` to `high`, both included."""
+        """Gives integers from `low` to `high`, both included."""
         return np.asarray(low + np.floor(self.uniform(0, high - low + 1)))
 
     def normal(self, deviation: float = 1) -> Array:
-        """Bell-shaped, as the sum of three uniform values: it ends at three deviations."""
+        """Gives bell-shaped values. Each is the sum of three uniform ones, so they end at three deviations."""
         return np.asarray((self.uniform(-1, 1) + self.uniform(-1, 1) + self.uniform(-1, 1)) * deviation)
 
     def signs(self) -> Array:
         return np.asarray(2 * self.integers(0, 1) - 1)
 
     def magnitudes(self, low: int, high: int) -> Array:
-        """Positive values whose binary exponents are spread evenly from `low` to `high`."""
+        """Gives positive values whose binary exponents are spread evenly from `low` to `high`."""
         return np.asarray(np.ldexp(self.uniform(1, 2), self.integers(low, high).astype(np.int32)))
 
     def row_numbers(self) -> Array:
-        """For each vector along the last axis, its number."""
+        """Gives the number of each vector along the last axis."""
         return np.arange(math.prod(self.shape[:-1])).reshape((*self.shape[:-1], 1))
 
 
@@ -70,7 +70,7 @@ class Data:
         return replace(self, make=lambda draw: change(self.make(draw), draw))
 
     def with_values(self, values: Sequence[float], every: int) -> "Data":
-        """Puts these values, in turn, at every so many elements."""
+        """Gives the same data with these values, in turn, at every so many elements."""
 
         def sprinkle(array: Array, _: Draw) -> Array:
             array.flat[every - 1 :: every] = values
@@ -101,7 +101,10 @@ def uniform(shape: Shape, low: float = 0, high: float = 1) -> Data:
 
 
 def integers(shape: Shape, low: int = -8, high: int = 8) -> Data:
-    """Small integers make every float32 partial sum exact, in any order, so that only the last rounding is left."""
+    """Gives integers from `low` to `high`, both included.
+
+    Small integers make every float32 partial sum exact, in any order, so that only the last rounding is left.
+    """
     return Data(shape, partial(Draw.integers, low=low, high=high))
 
 
@@ -114,7 +117,7 @@ def magnitudes(shape: Shape, low: int, high: int, signed: bool = True) -> Data:
 
 
 def subnormals(shape: Shape) -> Data:
-    """Both signs, up to twice the smallest normal value."""
+    """Gives values of both signs, up to twice the smallest normal value."""
     return Data(shape, lambda draw: draw.uniform(-2, 2) * draw.format.smallest_normal)
 
 
@@ -127,7 +130,7 @@ def given(values: Sequence[object] | Array) -> Data:
 
 
 def cancelling(shape: Shape, axis: int = -1) -> Data:
-    """Integers whose first half cancels the second, but for a small rest that a rounded partial sum loses."""
+    """Gives integers whose first half cancels the second, but for a small rest that a rounded partial sum loses."""
 
     def make(draw: Draw) -> Array:
         large = np.moveaxis(draw.integers(64, 120), axis, 0)
@@ -139,20 +142,20 @@ def cancelling(shape: Shape, axis: int = -1) -> Data:
 
 
 def every_pattern(shape: Shape = (2**16,)) -> Data:
-    """All 65,536 values of a 16-bit dtype. In float32, bfloat16's with random low halves on the finite ones."""
+    """Gives all 65,536 values of a 16-bit dtype. In float32, bfloat16's with random low halves on the finite ones."""
 
     def make(draw: Draw) -> Array:
         patterns = np.arange(2**16, dtype=draw.format.bits_dtype).reshape(draw.shape)
         if patterns.itemsize == 4:
             is_ordinary = (patterns & 0x7F80 != 0x7F80) & (patterns & 0x7FFF != 0)
-            patterns = patterns << 16 | (draw.integers(0, 0xFFFF) * is_ordinary).astype(np.uint32)
+            patterns = patterns << 16 | np.where(is_ordinary, draw.integers(0, 0xFFFF), 0).astype(np.uint32)
         return patterns.view(draw.format.dtype)
 
     return Data(shape, make)
 
 
 def special_values(repeat_each: int = 1, repeat_all: int = 1) -> Data:
-    """Twelve values: both zeros, infinities and extremes, NaN, and ordinary ones to meet them."""
+    """Gives twelve values: both zeros, infinities and extremes, NaN, and ordinary ones to meet them."""
 
     def make(draw: Draw) -> Array:
         largest, least = draw.format.largest, draw.format.smallest_subnormal

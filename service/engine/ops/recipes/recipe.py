@@ -48,5 +48,5 @@ def non_finite_upstream(
 
 
 def numbered(tensors: Sequence[Data]) -> dict[str, Data]:
-    """The inputs of an op whose X is a list."""
+    """Takes the members of a list X, and gives them as the inputs `X.0`, `X.1`, ..."""
     return {f"X.{number}": data for number, data in enumerate(tensors)}

@@ -76,6 +76,9 @@ def _may_have_a_cause(grading: Grading) -> bool:
 
 
 def _flushes(grading: Grading) -> bool:
-    """Any fault that gives zeros takes some subnormals there too, so flushing has to be most of what is wrong."""
+    """Says whether flushed subnormals are to be named as a cause.
+
+    Any fault that gives zeros takes some subnormals there too, so flushing has to be most of what is wrong.
+    """
     others = grading.outside - (grading.flushed if grading.policy.subnormals == "preserve" else 0)
     return grading.flushed > _FLUSHED_FOR_EACH_OTHER * others and grading.flushed > grading.lossy

@@ -40,7 +40,10 @@ def simulated_sums(e: Evidence) -> Cause | None:
 
 
 def rounding_noise(e: Evidence) -> Cause | None:
-    """In an unknown order, the errors of independent sums go both ways, and are as large as roundings make them."""
+    """Gives a cause if the errors look like those of sums in a narrow accumulator.
+
+    In an unknown order, the errors of independent sums go both ways, and are as large as roundings make them.
+    """
     if not _is_loose(e) or e.formula.shares_sums or e.format is None:
         return None
     narrowed_once = round_nearest_even(e.reference, e.formula.case_format).astype(np.float64)
@@ -59,6 +62,9 @@ def rounding_noise(e: Evidence) -> Cause | None:
 
 
 def _is_coarse(got: Array, error: Array) -> bool:
-    """Where large partial sums cancel, what is left of them is a few steps of their grid, as the error is."""
+    """Says whether the outputs are small multiples of a step about as large as their error.
+
+    Where large partial sums cancel, what is left of them is a few steps of their grid, as the error is.
+    """
     step = np.exp2(np.floor(np.log2(np.abs(error).max())))
     return bool(got.any() and np.all(got % step == 0) and np.median(np.abs(got)) < 16 * step)

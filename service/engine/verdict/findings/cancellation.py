@@ -13,7 +13,7 @@ _ROUNDINGS_OF_THE_VARIANCE = 5
 
 
 def staged_lossy_form(e: Evidence) -> Cause | None:
-    """A form that passes in float32, with 16-bit intermediates."""
+    """Gives a cause if the output fits a lossy form, which passes in float32, with 16-bit intermediates."""
     formula = e.formula
     if not formula.lossy_form or formula.shares_sums or formula.multiplies or e.distinct(e.is_outside) < BEYOND_CHANCE:
         return None
@@ -28,7 +28,10 @@ def staged_lossy_form(e: Evidence) -> Cause | None:
 
 
 def cancelled_variance(e: Evidence) -> Cause | None:
-    """layer_norm by E[x²] - E[x]². The mean is right, so each row is the true one times a factor of its own."""
+    """Gives a cause if a layer_norm's output fits a variance computed as E[x²] - E[x]².
+
+    The mean is right then, so each row is the true one times a factor of its own.
+    """
     is_wrong = e.is_outside | e.is_unproven
     if (e.case.op, e.output) != ("layer_norm", "Y") or not is_wrong.any():
         return None
@@ -62,7 +65,7 @@ def _row_sum(values: Array) -> Array:
 
 
 def _mean_error(x: Array, factor: Array, e: Evidence) -> Array:
-    """What two float32 roundings of the mean do to the output."""
+    """Gives what two float32 roundings of the mean do to the output."""
     scale = np.abs(e.formula.inputs.get("Scale", np.ones(1)).astype(np.float64))
     deviation = np.sqrt(x.var(1, keepdims=True) + e.case.attrs.epsilon)
     return np.asarray(2 * e.single.roundoff(None) * np.abs(x.mean(1, keepdims=True) * factor) / deviation * scale)

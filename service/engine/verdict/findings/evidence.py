@@ -35,7 +35,10 @@ class Cause:
 
 class Evidence:
     def __init__(self, case: Case, output: str, grading: Grading, unproven: Array) -> None:
-        """`unproven` holds the flat indices of elements that pass only by the width of their interval."""
+        """Takes one graded output of a case, and draws the sample of rows that causes are tried on.
+
+        `unproven` holds the flat indices of elements that pass only by the width of their interval.
+        """
         self.case, self.output, self.grading = case, output, grading
         whole = grading.formula
         rows = _sampled_rows(grading, unproven)
@@ -52,7 +55,7 @@ class Evidence:
         self.is_judged = ~np.isnan(self.reference) | whole.judges_nan
 
     def simulate(self, formula: Formula | None = None, **roundings: Any) -> Array:
-        """The formula in plain arithmetic, with these fields of a Precision really applied."""
+        """Gives the formula's output in plain arithmetic, with these fields of a Precision really applied."""
         return (formula or self.formula).interval(replace(REFERENCE, **roundings)).rounded.low
 
     def rounded(self, values: Array) -> Array:
@@ -72,7 +75,7 @@ class Evidence:
 
     @cached_property
     def is_suspect(self) -> Array:
-        """What a cause has to explain: elements outside the required interval, or else outside the single one."""
+        """Gives what a cause has to explain: elements outside the required interval, or else the single one."""
         if self.has_failed:
             return self.is_outside
         if self.grading.grade in ("exact", "single"):
@@ -84,14 +87,14 @@ class Evidence:
         return bool(self.fits(self.formula.bounds(self.grading.precision("staged")))[self.is_judged].all())
 
     def fits(self, bounds: Bounds) -> Array:
-        """Subnormals may be flushed besides, which is reported apart."""
+        """Gives where the output lies within the bounds, or is a flushed subnormal, which is reported apart."""
         return np.asarray(bounds.accepts(self.got) | (bounds.may_flush & (self.got == 0)))
 
     def equals(self, values: Array) -> Array:
         return np.asarray((self.got == values) | (np.isnan(self.got) & np.isnan(values)))
 
     def distinct(self, where: Array) -> int:
-        """A constant row repeats one rounding many times, and counts once."""
+        """Gives how many sizes the reference takes under a mask. A constant row repeats one rounding: it is one."""
         return np.unique(np.abs(self.reference[where])).size
 
     def is_enough(self, telling: Array) -> bool:
@@ -103,24 +106,27 @@ class Evidence:
 
     @property
     def has_many_rows(self) -> bool:
-        """Each row has a rounded denominator of its own, so a few of them can agree on anything by chance."""
+        """Says whether the sample has enough rows that differ.
+
+        Each row has a rounded denominator of its own, so a few of them can agree on anything by chance.
+        """
         weights = np.arange(1, self.formula.row_length + 1)
         return np.unique(np.nansum(np.abs(self.got).reshape(self.formula.rows, -1) * weights, 1)).size >= _MANY_ROWS
 
     def covers(self, explained: Array) -> bool:
-        """Whether nearly all suspects are among these."""
+        """Takes a mask, and says whether it holds nearly all suspects."""
         return self.is_enough(self.is_suspect) and share(explained, self.is_suspect) >= NEARLY_ALL
 
     def is_explained_by(self, fits: Array) -> bool:
-        """Whether a prediction holds for the suspects, and for the rest of the output too."""
+        """Takes where a prediction fits, and says whether that is at nearly all suspects, and all other elements."""
         return self.covers(fits) and share(fits, self.is_judged) >= NEARLY_ALL
 
     def is_far_nearer(self, predicted: Array) -> Array:
-        """Where the output lies much nearer to a prediction than to the reference."""
+        """Gives where the output lies much nearer to a prediction than to the reference."""
         return np.asarray(self.equals(predicted) | (np.abs(self.got - predicted) <= np.abs(self.got - self.due) / _FAR))
 
     def matches(self, formula: Formula, elements: Array | None = None) -> bool:
-        """Whether the output is a correct result of another formula."""
+        """Says whether the output is a correct result of another formula."""
         formula, places = (formula, np.arange(self.got.size)) if elements is None else formula.around(elements)
         if not self.is_enough(self.is_suspect) or not np.isfinite(self.got).any():
             return False
@@ -148,7 +154,7 @@ def share(holds: Array, among: Array) -> float:
 
 
 def _sampled_rows(grading: Grading, unproven: Array) -> Array:
-    """Rows spread evenly over the output, which can refute a hypothesis, and as many that went wrong."""
+    """Gives rows spread evenly over the output, which can refute a hypothesis, and as many that went wrong."""
     formula = grading.formula
     wanted = max(SAMPLE_ELEMENTS // formula.row_length // 2, min(formula.rows_per_block, 16))
     marked = grading.is_outside if grading.outside else grading.is_inexact

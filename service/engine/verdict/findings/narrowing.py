@@ -32,7 +32,10 @@ _CARRIES: dict[str, Callable[[Array, int], Array | int]] = {
 
 
 def reduced_precision_inputs(e: Evidence) -> Cause | None:
-    """A long sum of one sign averages such roundings away, so they count even inside the interval."""
+    """Gives a cause if a float32 product fits inputs that were shortened to TF32 or bfloat16.
+
+    A long sum of one sign averages such roundings away, so they count even inside the interval.
+    """
     formula = e.formula
     if formula.case_format is not FLOAT32 or not formula.multiplies or not (e.has_failed or _is_noisy(e)):
         return None
@@ -49,7 +52,7 @@ def reduced_precision_inputs(e: Evidence) -> Cause | None:
 
 
 def _is_noisy(e: Evidence) -> bool:
-    """Whether the errors are large enough for a prediction to come far nearer than the reference does."""
+    """Says whether the errors are large enough for a prediction to come far nearer than the reference does."""
     return bool(
         np.median(np.abs(e.got - e.reference))
         > _NOISY_ROUNDOFFS * FLOAT32.unit_roundoff * np.median(np.abs(e.reference))

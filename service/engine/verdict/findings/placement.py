@@ -22,7 +22,7 @@ def _remainders(length: int) -> list[tuple[int, int]]:
 
 
 def tail(e: Evidence) -> Cause | None:
-    """The elements past the last whole vector go another way than those before them."""
+    """Gives a cause if only the elements past the last whole vector are wrong, or only those are right."""
     if not e.has_failed:
         return None
     for along, outside, is_innermost in _ways_through(e):
@@ -78,7 +78,10 @@ def _looks_unwritten(e: Evidence) -> bool:
 
 
 def dropped_terms(e: Evidence) -> Cause | None:
-    """Terms that are left out of a sum spoil every element, and show when those inputs are taken for zero."""
+    """Gives a cause if terms were left out of each sum.
+
+    Terms that are left out of a sum spoil every element, and show when those inputs are taken for zero.
+    """
     formula = e.formula
     if not e.has_failed or not e.got[e.is_outside].any() or formula.keeps_sign_of_zero:
         return None
@@ -120,7 +123,7 @@ def _is_output_of(e: Evidence, formula: Formula) -> bool:
 
 
 def layout(e: Evidence) -> Cause | None:
-    """The values are right, and stand in the wrong places."""
+    """Gives a cause if the values are right, but stand in the wrong places."""
     if e.distinct(e.is_outside) < BEYOND_CHANCE / 3:
         return None
     if order := _order_of_axes(e):
@@ -146,7 +149,10 @@ def _order_of_axes(e: Evidence) -> tuple[int, ...] | None:
 
 
 def unwritten(e: Evidence) -> Cause | None:
-    """Buffers start as NaN or zero. Arithmetic gives those too, but not from ordinary inputs, nor in long runs."""
+    """Gives a cause if the kernel left part of the output unwritten.
+
+    Buffers start as NaN or zero. Arithmetic gives those too, but not from ordinary inputs, nor in long runs.
+    """
     if not e.has_failed or not _looks_unwritten(e) or not _are_ordinary(e) or not np.isfinite(e.due).all():
         return None
     is_zero: Array = e.got == 0

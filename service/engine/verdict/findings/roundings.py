@@ -13,7 +13,7 @@ _FEWEST_TOSSES = 5
 
 
 def _telling_elements(e: Evidence, predicted: Array) -> Array | None:
-    """The elements that tell this rounding from the right one, if the output follows it there and everywhere."""
+    """Gives the elements that tell a predicted rounding from the right one, or None unless the output follows it."""
     if e.format is FLOAT32 and not e.has_failed:
         return None  # A float32 output may be the accumulator itself, which tensor cores truncate.
     is_same = e.equals(predicted)
@@ -44,7 +44,10 @@ def truncation(e: Evidence) -> Cause | None:
 
 
 def _one_factor_explains(e: Evidence) -> bool:
-    """A constant or a denominator that was rounded down pulls every element toward zero too, and is no fault."""
+    """Says whether the output is the reference times one factor, correctly rounded.
+
+    A constant or a denominator that was rounded down pulls every element toward zero too, and is no fault.
+    """
     assert e.format is not None
     usable = np.isfinite(e.reference) & np.isfinite(e.got) & (e.got != 0)
     got, reference = np.abs(e.got[usable]), np.abs(e.reference[usable])

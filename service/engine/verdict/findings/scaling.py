@@ -42,7 +42,10 @@ def _explains_failure(e: Evidence, factor: float, scatter: float) -> bool:
 
 
 def _rows_agree(e: Evidence) -> bool:
-    """A wrong denominator scales each row by a factor of its own, which differs by more than chance allows."""
+    """Says whether several rows are off by the same factor.
+
+    A wrong denominator scales each row by a factor of its own, which differs by more than chance allows.
+    """
     ratios = np.ma.masked_invalid(e.got / e.reference).reshape(e.formula.rows, -1)
     chance = 3 * (ratios.var(1) / ratios.count(1)).mean() + (2 * FLOAT32.unit_roundoff * ratios.mean()) ** 2
     return bool(ratios.mean(1).var() <= chance) and e.formula.rows > 1

@@ -38,7 +38,10 @@ def _without_subnormals(array: Array) -> Array:
 
 
 def flushed_float16(e: Evidence) -> Cause | None:
-    """The grading itself accounts for flushed bfloat16 and float32, which may be allowed."""
+    """Gives a cause if float16 subnormals became zero.
+
+    The grading itself accounts for flushed bfloat16 and float32, which may be allowed.
+    """
     if not e.has_failed or e.formula.case_format is not FLOAT16:
         return None
     for formula in (e.formula, e.formula.with_floats(_without_subnormals)):

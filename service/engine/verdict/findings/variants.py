@@ -42,7 +42,7 @@ def wrong_variant(e: Evidence) -> Cause | None:
 
 
 def _variants(case: Case, output: str) -> Iterator[Variant]:
-    """The formula as a kernel would compute it that mistook an attribute, or an input's layout."""
+    """Yields the formula as a kernel would compute it that mistook an attribute, or an input's layout."""
     op, shapes = OPS[case.op], forward_shapes(case)
     for change in op.variants(shapes, case.attrs):
         attrs = case.attrs.model_copy(update=change)
