@@ -6,14 +6,25 @@ A package announces each op under the entry point group `bf16check.ops`, and eac
 from .engine.backends.base import Availability, Backend, DeviceLost, KernelRun, Unsupported
 from .engine.cases.case import Case
 from .engine.devices.models import Accelerator
-from .engine.floats.formats import Array, FloatFormat, numpy_dtype
-from .engine.intervals.choices import compare, forms, or_limit, share_of_maximum, where
+from .engine.floats.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FORMATS, Array, FloatFormat, numpy_dtype
+from .engine.intervals.choices import (
+    compare,
+    forms,
+    gated,
+    lossy,
+    may_be_largest,
+    or_limit,
+    piecewise_slope,
+    share_of_maximum,
+    where,
+)
 from .engine.intervals.formula import Operands
 from .engine.intervals.functions import erf, erfc, exp, expm1, largest, log, log1p, maximum, minimum, sqrt, tanh
 from .engine.intervals.interval import Interval, joined
+from .engine.intervals.roles import FormatRoles
 from .engine.intervals.sums import dot, mean, sum_to_shape, total
 from .engine.ops.attributes import Attributes, Count, Integer, Real
-from .engine.ops.base import Op, Rows, Shapes, Slot, each_element, require_shape
+from .engine.ops.base import Op, Routes, Rows, Shapes, Slot, each_element, require_shape, routes_where
 from .engine.ops.recipes.generators import (
     Data,
     Draw,
@@ -41,6 +52,9 @@ __all__ = [  # noqa: RUF022 (grouped by use)
     "Operands", "Interval", "forms", "compare", "where", "or_limit", "joined", "share_of_maximum",
     "exp", "expm1", "log", "log1p", "sqrt", "tanh", "erf", "erfc", "maximum", "minimum", "largest",
     "total", "mean", "dot", "sum_to_shape",
+    "lossy", "piecewise_slope", "gated", "may_be_largest", "Routes", "routes_where",
+    # Its formats
+    "FormatRoles", "BFLOAT16", "FLOAT16", "FLOAT32", "FLOAT64", "FORMATS",
     # Writing its recipes
     "Recipe", "Data", "Draw", "FloatFormat", "normal", "uniform", "integers", "magnitudes", "subnormals", "constant",
     "given", "cancelling", "every_pattern", "special_values",

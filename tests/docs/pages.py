@@ -23,11 +23,15 @@ def assert_shows(printed, shown):
 
 
 def assert_console_blocks_work(page, server, folder):
-    """In order, in one shell."""
-    steps = [step.partition("\n") for step in re.split(r"^\$ ", "".join(blocks(page, "console")), flags=re.M)[1:]]
-    script = f"\necho '{_BETWEEN_STEPS}'\n".join(command for command, _, _ in steps).replace(
-        "localhost:8000", server.url
-    )
+    assert_console_works("".join(blocks(page, "console")), folder, server.url)
+
+
+def assert_console_works(console, folder, url=None):
+    """Runs the lines after `$` in order, in one shell."""
+    steps = [step.partition("\n") for step in re.split(r"^\$ ", console, flags=re.M)[1:]]
+    script = f"\necho '{_BETWEEN_STEPS}'\n".join(command for command, _, _ in steps)
+    if url:
+        script = script.replace("localhost:8000", url)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = clean_environment() | {"PATH": path, "no_proxy": "*"}
     done = subprocess.run(["sh", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)

@@ -1,0 +1,33 @@
+"""The op with `routes` in docs/extending.md. tests/plugins/ holds the page's package."""
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+
+from bf16check import Client
+from bf16check.engine.cases.catalog import all_checks
+from bf16check.engine.ops import OPS
+from bf16check.extend import assert_op_is_sound
+from tests.docs.pages import blocks
+
+
+@pytest.fixture
+def row_max(monkeypatch):
+    names = {}
+    exec(blocks("docs/extending.md", "py")[-1], names)
+    monkeypatch.setitem(OPS, "row_max", names["RowMax"]())
+    all_checks.cache_clear()
+    yield "row_max"
+    all_checks.cache_clear()
+
+
+def test_the_op_is_sound_and_its_tied_maxima_must_share_the_gradient(row_max):
+    assert_op_is_sound(row_max)
+    inputs = {"X": np.array([[2, 2, 1]], bfloat16), "Out@GRAD": np.array([[1]], bfloat16)}
+
+    def verdict(gradient):
+        result = Client().verify_op(row_max, inputs, {"X@GRAD": np.array([gradient], bfloat16)})
+        return result.status, [finding.cause for finding in result.findings]
+
+    assert verdict([1, 0, 0]) == verdict([0.5, 0.5, 0]) == ("passed", [])
+    assert verdict([1, 1, 0]) == ("failed", ["tie_shares"])
