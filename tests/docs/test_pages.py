@@ -20,7 +20,8 @@ PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").gl
     "page",
     [
         "README.md",
-        *(f"docs/{name}.md" for name in ("service", "your-kernel", "optest", "ops", "conversion", "architecture")),
+        *(f"docs/{name}.md" for name in ("service", "your-kernel", "optest", "ops", "conversion", "devices")),
+        "docs/architecture.md",
         *(pytest.param(f"docs/{name}.md", marks=pytest.mark.extras) for name in ("runs", "ci")),
     ],
 )

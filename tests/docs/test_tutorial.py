@@ -2,11 +2,14 @@
 
 import re
 
+import pytest
+
 from tests.docs.pages import ROOT, assert_console_works
 
 PAGE = (ROOT / "docs" / "tutorial.md").read_text()
 
 
+@pytest.mark.extras  # It starts five Python processes.
 def test_each_step_prints_what_the_page_shows(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)
     steps = re.findall(r"^```(python|console)\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)
