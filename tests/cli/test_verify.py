@@ -36,8 +36,8 @@ def test_verify_exit_statuses(bf16check, tmp_path):
     outputs = NUMPY.run(find_check("softmax.basic").case(5), "cpu").outputs
     (tmp_path / "out.npz").write_bytes(write_bundle(outputs, "npz"))
     (tmp_path / "own.json").write_text('{"X": [[1, 2], [3, 4]], "Out": [3, 7]}')
-    long_sum = {"X": np.random.default_rng(0).normal(size=400_000).astype(np.float32), "Out": np.zeros((), np.float32)}
-    (tmp_path / "long").write_bytes(write_bundle(long_sum, "safetensors"))
+    cancelling = {"X": np.float32([1e20, 1, -1e20]), "Out": np.zeros((), np.float32)}
+    (tmp_path / "cancelling").write_bytes(write_bundle(cancelling, "safetensors"))
 
     passed = bf16check("verify", "softmax.basic", "out.npz", "--seed", "5", "--json")
     assert (passed.returncode, json.loads(passed.stdout)["status"]) == (0, "passed")
@@ -53,7 +53,7 @@ def test_verify_exit_statuses(bf16check, tmp_path):
         assert words in failed.stdout
     misnamed = bf16check("verify", "softmax.basik", "out.npz")
     assert (misnamed.returncode, "Did you mean 'softmax.basic'" in misnamed.stderr) == (2, True)
-    assert bf16check("verify", "reduce_sum", "long").returncode == 3
+    assert bf16check("verify", "reduce_sum", "cancelling").returncode == 3
 
 
 def test_a_server_that_is_down_could_not_run():

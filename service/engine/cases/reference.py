@@ -56,5 +56,6 @@ def formula_of(case: Case, output: str) -> Formula:
         multiplies=op.multiplies,
         shares_sums=op.normalises and bool(shapes),
         exponentiates=op.exponentiates,
+        natural_size=lambda x: op.natural_size(x, attrs, output),
         lossy_form=op.lossy_form(case.attrs),
     )

@@ -82,6 +82,8 @@ class Formula:
     exponentiates: bool = False
     shares_sums: bool = False
     """All elements of a row depend on the same few sums, as in softmax, so their errors are not independent."""
+    natural_size: Callable[[Operands], Array | float] = lambda _: math.inf
+    """Gives how large the elements would be if nothing cancelled: one number, or an array of the output's size."""
     lossy_form: str | None = None
     """In words, a form of it that kernels ship though it loses accuracy."""
 
@@ -151,6 +153,12 @@ class Formula:
             return self.round_ends(self.interval(precision))
         formula, places = self.around(elements)
         return self.round_ends(formula.interval(precision).moved(lambda values: values[places]))
+
+    def natural_sizes(self, elements: Array) -> Array | float:
+        """Gives the natural size at these ascending flat indices."""
+        formula, places = self.around(elements)
+        sizes = self.natural_size(Operands(formula.inputs, REFERENCE))
+        return np.asarray(np.ravel(sizes)[places]) if np.ndim(sizes) else sizes
 
     def round_ends(self, interval: Interval) -> Bounds:
         """Takes the output's interval, and gives it with both ends rounded to the output's dtype."""

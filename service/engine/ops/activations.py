@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
+from ..floats.formats import Array
 from ..intervals.formula import Operands
 from ..intervals.interval import Interval
-from ..tensors.specs import Shape
+from ..tensors.specs import GRAD, Shape
 from .attributes import Attributes, Real
 from .base import Op, Rows, Shapes, each_element
 from .curves import Curve, curve
@@ -66,6 +68,9 @@ class Activation(Op[Any]):
 
     def backward(self, x: Operands, attrs: Attributes, slot: str) -> Interval:
         return self._curve(attrs).gradient(x["X"], x.upstream)
+
+    def natural_size(self, x: Operands, attrs: Attributes, slot: str) -> Array | float:
+        return np.abs(x.upstream.low) if slot.endswith(GRAD) else 1
 
     def lossy_form(self, attrs: Attributes) -> str | None:
         return self._curve(attrs).lossy_form

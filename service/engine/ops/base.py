@@ -132,6 +132,13 @@ class Op(ABC, Generic[Attrs]):
     def check_values(self, tensors: Mapping[str, Array], attrs: Attrs) -> None:
         """Raises InvalidInput for data that the op has no meaning for, such as an id out of range."""
 
+    def natural_size(self, x: Operands, attrs: Attrs, slot: str) -> Array | float:
+        """Gives how large each element of an output or a gradient would be if nothing cancelled or saturated.
+
+        An error is held against this, so that a mask or an outlier elsewhere in the output excuses none.
+        """
+        return math.inf
+
     def routes(self, tensors: Mapping[str, Array], attrs: Attrs) -> Mapping[str, Routes]:
         """Takes a gradient case's inputs, and gives by slot where a maximum or minimum may send its upstream gradient.
 

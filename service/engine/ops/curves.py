@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from ..intervals.choices import compare, forms, gated, lossy, or_limit, piecewise_slope, where
+from ..intervals.choices import compare, forms, gated, hull, lossy, or_limit, piecewise_slope, where
 from ..intervals.functions import erf, erfc, exp, expm1, log, log1p, maximum, minimum, sqrt, tanh
 from ..intervals.interval import Interval
 from ..intervals.precision import REFERENCE
@@ -72,8 +72,13 @@ def _sigmoid(x: Interval) -> Iterator[Interval]:
 @forms
 def _tanh(x: Interval) -> Iterator[Interval]:
     yield tanh(x)
-    yield from lossy(lambda x: 2 * _plain_sigmoid(2 * x) - 1, x)
-    yield from lossy(lambda x: 1 - 2 * _plain_sigmoid(-2 * x), x)
+    yield from lossy(_tanh_by_sigmoid, x)
+
+
+def _tanh_by_sigmoid(x: Interval) -> Interval:
+    """Gives 2 sigmoid(2x) - 1, by either sign. Like tanh itself, it must be exactly ±1 where float64's is."""
+    value = hull([(2 * _plain_sigmoid(2 * x) - 1, np.True_), (1 - 2 * _plain_sigmoid(-2 * x), np.True_)])
+    return where(np.tanh(abs(x).low) == 1, tanh(x), value)
 
 
 @forms
@@ -87,7 +92,9 @@ def _sigmoid_slope(x: Interval) -> Iterator[Interval]:
 @forms
 def _tanh_slope(x: Interval) -> Iterator[Interval]:
     yield 4 * _plain_sigmoid(2 * x) * _plain_sigmoid(-2 * x)
-    yield 1 - _tanh(x).square().blurred()
+    square = _tanh(x).square()
+    # A kernel may multiply both terms by a factor first. Where tanh is exactly ±1 they still cancel exactly.
+    yield 1 - where((square.low == 1) & (square.high == 1), square, square.blurred())
 
 
 @forms

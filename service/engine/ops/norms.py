@@ -15,6 +15,7 @@ from ..intervals.formula import Operands
 from ..intervals.functions import sqrt
 from ..intervals.interval import Interval
 from ..intervals.sums import mean, total
+from ..tensors.specs import GRAD
 from .attributes import Attributes, Integer, Real
 from .base import WEIGHT, Op, Rows, Shapes, Slot, require_shape
 from .geometry.axes import as_matrix, resolve_axis
@@ -65,7 +66,9 @@ class _Moments:
 
     @cached_property
     def normalised(self) -> Interval:
-        return self.distributed * self.inverse_deviation
+        # With no variance and no epsilon, x * factor - mean * factor is a difference of infinities.
+        may_be_nan = np.isinf(self.inverse_deviation.high) & self.centres
+        return (self.distributed * self.inverse_deviation).or_nan(np.broadcast_to(may_be_nan, self.x.shape))
 
 
 @forms
@@ -129,6 +132,19 @@ class Norm(Op[LayerNormAttributes]):
         # An infinite term reaches its whole row, where the forms differ in which infinities cancel.
         is_spoilt = np.asarray(np.isinf(weighted.high).any(ALONG_ROWS, keepdims=True))
         return _input_gradient(moments, weighted).or_nan(is_spoilt)
+
+    def natural_size(self, x: Operands, attrs: LayerNormAttributes, slot: str) -> Array | float:
+        moments, scale = self._moments(x, attrs), np.abs(x["Scale"].low) if "Scale" in x else 1
+        if slot == "Y":
+            return np.broadcast_to(scale, moments.x.shape)
+        if slot in ("Mean", "Variance"):
+            variance = moments.variance.low + attrs.epsilon
+            return np.sqrt(variance) if slot == "Mean" else variance
+        upstream = np.abs(x.upstream.low).reshape(moments.x.shape)
+        if slot != "X" + GRAD:
+            return np.asarray(np.linalg.norm(upstream, axis=0))
+        by_row = (upstream * scale).max(ALONG_ROWS, keepdims=True) * moments.inverse_deviation.low
+        return np.broadcast_to(by_row, moments.x.shape)
 
     def variants(self, shapes: Shapes, attrs: LayerNormAttributes) -> Iterable[Mapping[str, Any]]:
         return [{"epsilon": usual} for usual in (0, 1e-12, 1e-6, 1e-5, 1e-3) if usual != attrs.epsilon]

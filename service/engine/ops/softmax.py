@@ -13,6 +13,7 @@ from ..intervals.formula import Operands
 from ..intervals.functions import exp, largest, log
 from ..intervals.interval import Interval
 from ..intervals.sums import total
+from ..tensors.specs import GRAD
 from .attributes import Attributes, Integer
 from .base import Op, Rows, Shapes
 from .geometry.axes import around_axis, resolve_axis
@@ -124,6 +125,11 @@ class Softmax(Op[SoftmaxAttributes]):
 
     def backward(self, x: Operands, attrs: SoftmaxAttributes, slot: str) -> Interval:
         return _through_the_maximum(x["X"], self.gradient(x["X"], x.upstream))
+
+    def natural_size(self, x: Operands, attrs: SoftmaxAttributes, slot: str) -> Array | float:
+        if not slot.endswith(GRAD):
+            return 1
+        return np.broadcast_to(np.abs(x.upstream.low).max(ROW, keepdims=True), x.upstream.shape)
 
     def lossy_form(self, attrs: SoftmaxAttributes) -> str:
         return "logits that are scaled by log2(e) before their maximum is subtracted, which cancels when they are large"

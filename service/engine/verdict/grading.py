@@ -19,7 +19,7 @@ from .ranking import EXACT, Ranking
 from .report import Element
 
 FAR = BFLOAT16.unit_roundoff**0.5
-"""Of the output's largest value: an error that leaves less than half of the bits that even bfloat16 has."""
+"""A relative error that leaves less than half of the bits that even bfloat16 has."""
 _WORST_KEPT = 5
 
 
@@ -76,10 +76,10 @@ class Grading:
     def worst(self) -> list[Element]:
         return [kept.element for kept in self._worst]
 
-    @property
-    def far(self) -> float:
-        """Gives the error from which on an element is far from the reference."""
-        return float(FAR * self.largest)
+    def far(self, places: Array, true: Array) -> Array:
+        """Takes ascending flat indices and the true values there, and gives the errors from which on they are far."""
+        surroundings = np.fmin(self.largest, self.formula.natural_sizes(places))
+        return np.asarray(FAR * np.fmax(np.abs(true), surroundings))
 
     def precision(self, grade: Grade) -> Precision:
         """Gives the roundings that this grading allows at a grade."""
@@ -90,6 +90,16 @@ class Grading:
     def careful_precision(self) -> Precision:
         """Gives the required arithmetic, but with float32 sums: under `loose` nothing can be told apart."""
         return self.precision("single" if self.policy.require in ("exact", "single") else "staged")
+
+    @np.errstate(all="ignore")
+    def elements(self, places: Array) -> list[Element]:
+        """Describes the first few of these ascending flat indices, as `worst` does its own."""
+        places = places[:_WORST_KEPT]
+        formula, within = self.formula.around(places)
+        got, reference = distances.widen(self.got[places]), formula.reference()[within]
+        suspects = _Suspects(places, reference, distances.ulps(got, reference, formula.output_format))
+        ranking = Ranking(self.formula, self.policy, places, got, False, self.allows_worst_sums)
+        return [self._element(suspects, ranking, at) for at in range(places.size)]
 
     def _batches(self) -> Iterator[_Suspects]:
         """Gives the suspects of as many blocks together as make half a block of rows."""
@@ -158,9 +168,15 @@ class Grading:
         self.is_improbable[places] = ranking.is_improbable
         self.flushed += int(np.count_nonzero(ranking.is_flushed))
         self.lossy += int(np.count_nonzero(ranking.is_lossy))
-        is_near = np.abs(got - suspects.reference) <= self.far
-        self.may_be_far[places] = ~(is_near | ranking.is_outside | ranking.is_flushed)
+        self._note_far(places, got, suspects.reference, has_passed=~(ranking.is_outside | ranking.is_flushed))
         self._keep_worst(suspects, ranking)
+
+    def _note_far(self, places: Array, got: Array, reference: Array, has_passed: Array) -> None:
+        error = np.abs(got - reference)
+        # Most elements are near their own value, which costs nothing to see.
+        chosen = np.flatnonzero(has_passed & ~(error < FAR * np.abs(reference)))
+        if chosen.size:
+            self.may_be_far[places[chosen]] = ~(error[chosen] < self.far(places[chosen], reference[chosen]))
 
     def _keep_worst(self, suspects: _Suspects, ranking: Ranking) -> None:
         """Merges a batch into the worst elements so far: those outside first, then by distance.

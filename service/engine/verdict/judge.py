@@ -3,13 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ...errors import InvalidInput, unknown
 from ..cases.case import Case, Signature
 from ..cases.reference import formula_of
 from ..cases.signatures import require_spec
-from ..floats.distances import HISTOGRAM_BINS, widen
+from ..floats.distances import HISTOGRAM_BINS
 from ..floats.formats import Array
 from ..tensors.digests import digest, digest_all
 from ..tensors.specs import TensorSpec
@@ -89,7 +87,7 @@ def _judge_output(case: Case, name: str, output: Array, policy: Policy) -> _Outp
     far = far_elements(grading)
     report = _report(name, grading, far)
     findings = diagnose(case, name, grading, far.unproven)
-    return _OutputVerdict(report, findings, _failure(name, grading), _doubt(report, grading, far))
+    return _OutputVerdict(report, findings, _failure(name, grading), _doubt(report))
 
 
 def _failure(name: str, grading: Grading) -> str | None:
@@ -103,16 +101,14 @@ def _failure(name: str, grading: Grading) -> str | None:
     return f"{failure}, with float32 sums in any plausible order"
 
 
-def _doubt(report: OutputReport, grading: Grading, far: FarElements) -> str | None:
+def _doubt(report: OutputReport) -> str | None:
     """Gives the reason why an output that has not failed has not passed either."""
     if report.unproven:
-        first = far.unproven[:1]
-        formula, place = grading.formula.around(first)
-        index = [int(each) for each in np.unravel_index(first[0], grading.formula.shape)]
+        first = report.worst[0]
         return (
-            f"{report.name}: {report.unproven} of {report.elements} elements lie far from the reference (at {index}, "
-            f"{widen(grading.got[first])[0]:.9g} for {formula.reference()[place][0]:.9g}), yet inside a "
-            f"{report.grade} interval that is too wide to tell. Use inputs that cancel or saturate less"
+            f"{report.name}: {report.unproven} of {report.elements} elements lie far from the reference (at "
+            f"{first.index}, {first.got:.9g} for {first.expected:.9g}), yet inside a {first.interval} interval that is "
+            "too wide to tell. Use inputs that cancel or saturate less"
         )
     if 2 * report.unjudged > report.elements:
         return (
@@ -172,5 +168,5 @@ def _report(name: str, grading: Grading, far: FarElements) -> OutputReport:
         max_ulp=grading.max_ulp,
         sha256=digest(grading.got),
         ulp_histogram=dict(zip(HISTOGRAM_BINS, [correct, *grading.histogram[1:].tolist()], strict=True)),
-        worst=grading.worst,
+        worst=grading.elements(far.unproven) if far.unproven.size and not grading.outside else grading.worst,
     )

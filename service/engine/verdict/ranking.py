@@ -135,8 +135,10 @@ class Ranking:
             if not chosen.size:
                 return
             bounds = self._bounds(self._formula, rank, chosen, replace(self._precision(rank), lossy_forms="unstaged"))
-            inside = chosen[bounds.accepts(self._got[chosen])]
-            self.ranks[inside], self.is_lossy[inside] = rank, True
+            is_inside = bounds.accepts(self._got[chosen])
+            inside = chosen[is_inside]
+            self.ranks[inside], self.shown_ranks[inside], self.is_lossy[inside] = rank, rank, True
+            self.low[inside], self.high[inside] = bounds.low[is_inside], bounds.high[is_inside]
 
     def _accepts(self, bounds: Bounds, got: Array) -> Array:
         inside = bounds.accepts(got)

@@ -69,4 +69,4 @@ class OutputReport(ResponseModel):
     max_ulp: Number = Field(description="The largest distance from the reference, in steps of the output's dtype.")
     sha256: str
     ulp_histogram: dict[str, int] = Field(description="Elements by their distance from the correctly rounded value.")
-    worst: list[Element] = Field(description="Those outside first, then by distance. None is correctly rounded.")
+    worst: list[Element] = Field(description="Those outside first, then by distance; or else the unproven ones.")

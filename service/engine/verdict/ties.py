@@ -29,8 +29,16 @@ class _Totals:
     got: Array
     due: Array
     error: Array
+    is_judged: Array
     first_element: Array
     """Counted through the gradients of all inputs, one after the other."""
+
+    @property
+    def add_up(self) -> Array:
+        """A NaN or an infinity upstream must arrive somewhere, and finite shares may overflow together."""
+        return np.asarray(
+            ~np.isfinite(self.got) | (np.isfinite(self.due) & (np.abs(self.got - self.due) <= self.error))
+        )
 
 
 def unbalanced_ties(case: Case, outputs: Mapping[str, Array], policy: Policy) -> Finding | None:
@@ -48,7 +56,7 @@ def unbalanced_ties(case: Case, outputs: Mapping[str, Array], policy: Policy) ->
             totals = _totals(tensors, tensors[upstream_slot(op)], routes, gradients, precision)
             if totals is None:
                 continue
-            wrong = np.flatnonzero(np.abs(totals.got - totals.due) > totals.error)
+            wrong = np.flatnonzero(totals.is_judged & ~totals.add_up)
             groups += wrong.size
             if wrong.size and not example:
                 example = _example(totals, wrong[0], gradients, start, case)
@@ -115,10 +123,10 @@ def _totals(
     )
     # Beside a NaN the gradient may go anywhere, and a group without a tie has been judged by its interval.
     holds_nan = over_elements(np.concatenate([np.isnan(tensors[slot]).ravel() for slot in gradients])) > 0
-    error[holds_nan | (over_upstream(is_tied) == 0)] = np.inf
+    is_judged = ~holds_nan & (over_upstream(is_tied) > 0)
     first_element = np.full(count, offsets[-1])
     np.minimum.at(first_element, labels[upstream.size :], np.arange(offsets[-1]))
-    return _Totals(over_elements(got), over_upstream(given), error, first_element)
+    return _Totals(over_elements(got), over_upstream(given), error, is_judged, first_element)
 
 
 def _example(totals: _Totals, group: int, gradients: Mapping[str, Array], start: float, case: Case) -> tuple[str, str]:

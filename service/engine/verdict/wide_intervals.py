@@ -42,7 +42,9 @@ def _sort_batch(grading: Grading, places: Array) -> FarElements:
     true = formula.bounds(replace(IDEAL, branches=branches, truncates=precision.truncates), places)
 
     value, low, high = (np.clip(each, -target.largest, target.largest) for each in (got, true.low, true.high))
-    is_near = np.maximum(low - value, value - high) <= grading.far + target.spacing(value)
+    is_near = np.maximum(low - value, value - high) <= grading.far(places, np.clip(value, low, high)) + target.spacing(
+        value
+    )
     needs_no_width = true.accepts(got) | ~np.isfinite(true.low) | ~within_range.accepts(got)
     is_excused = ~is_near & ~np.isfinite(got) & needs_no_width
     return FarElements(unproven=places[~is_near & ~is_excused], excused=places[is_excused])

@@ -8,7 +8,7 @@ from scipy.special import erf
 
 from benchmarks.scoreboard.kernels import sums
 from bf16check import Client
-from tests.cases import kinds, stored
+from tests.cases import case_of, kinds, reference_of, stored
 
 INF, NAN = math.inf, math.nan
 RANDOM = np.random.default_rng
@@ -195,7 +195,40 @@ def test_an_output_that_passes_only_by_the_width_of_its_interval_is_inconclusive
     assert (correct.status, correct.grade) == ("passed", "exact")
     assert (unproven.status, unproven.outputs[0].unproven) == ("inconclusive", np.sum(np.not_equal(right, far)))
     assert unproven.grade != "exact"
+    assert unproven.outputs[0].worst[0].index == np.argwhere(np.not_equal(right, far))[0].tolist()
     assert verify(op, inputs, {slot: far}, require="exact", **attrs).status == "failed"
+
+
+NARROW_ROW = [100, 100.5, 101, 102]
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "slot", "place", "garbage"),
+    [
+        ("log_softmax", {"X": [[1000, 1000, -1e4]]}, "Out", 0, 3),
+        ("layer_norm", {"X": [NARROW_ROW], "Scale": [1] * 4, "Bias": [1000, 0, 0, 0]}, "Y", 1, 30),
+        ("layer_norm", {"X": [NARROW_ROW, [0] * 4], "Y@GRAD": [[1, 2, 4, -1]] * 2}, "X@GRAD", 1, 30),
+        ("swish", {"X": [1e9, 1], "Out@GRAD": [1, 1000]}, "X@GRAD", 0, 2),
+        ("gelu", {"X": [-3.5, 1e4], "Out@GRAD": [1, 1000]}, "X@GRAD", 1, 900),
+        ("mish", {"X": [1e4, 1], "Out@GRAD": [1, 1000]}, "X@GRAD", 0, -0.5),
+    ],
+)
+def test_a_mask_or_an_outlier_elsewhere_excuses_no_garbage(verify, op, inputs, slot, place, garbage):
+    output = reference_of(case_of(op, inputs), slot).copy()
+    assert verify(op, inputs, {slot: output}).status == "passed"
+    output.flat[place] = garbage
+    assert verify(op, inputs, {slot: output}).status != "passed"
+
+
+def test_a_saturated_fused_activation_has_a_tight_gradient(verify):
+    inputs = {"Input": [[30], [1]], "W": [[1]], "Out@GRAD": [[1], [100]]}
+    for first, status in ((1, "passed"), (0, "failed")):
+        assert verify("fc", inputs, {"Input@GRAD": [[first], [108.3]]}, activation_type="gelu_tanh").status == status
+
+
+def test_a_variance_that_underflows_with_no_epsilon_may_give_nan(verify):
+    inputs = {"X": [[1e-30, 2e-30, 6e-30]], "Scale": [1, 1, 1], "Y@GRAD": [[1, 1, 1]]}
+    assert verify("layer_norm", inputs, {"Scale@GRAD": [NAN] * 3}, "float32", epsilon=0).status == "inconclusive"
 
 
 def test_exact_means_correctly_rounded(verify):
@@ -233,6 +266,8 @@ ROW, OVERLAPPING = [[[[3, 3, 3, 1]]]], {"pooling_type": "max", "ksize": [1, 2]}
     ("op", "inputs", "attrs", "right", "wrong"),
     [
         ("reduce_max", {"X": [3, 3, 1], "Out@GRAD": 2}, {}, [[[2, 0, 0]], [[1, 1, 0]]], [[[0, 0, 0]], [[2, 2, 0]]]),
+        ("reduce_max", {"X": [3, 3], "Out@GRAD": INF}, {}, [[[INF, INF]]], [[[0, 0]], [[77, 5]]]),
+        ("reduce_max", {"X": [3, 3], "Out@GRAD": NAN}, {}, [[[NAN, 0]], [[NAN, NAN]]], [[[0, 0]]]),
         ("reduce_max", {"X": [-INF] * 3, "Out@GRAD": 1}, {}, [[[1 / 3] * 3]], [[[0, 0, 0]], [[0.3] * 3]]),
         (
             "elementwise_max",
@@ -305,9 +340,15 @@ def test_a_shipped_form_passes_and_its_loss_is_reported(client, name, form):
     assert [(finding.cause, finding.fails) for finding in result.findings] == [("lossy_form", False)]
 
 
-def test_such_a_form_fails_by_name_with_16_bit_intermediates(client):
-    x = client.inputs("tanh.curve")["X"].astype(np.float32)
-    result = client.verify("tanh.curve", {"Out": stored(2 * wide(1 / (1 + np.exp(-2 * x))) - 1)})
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [
+        ("tanh.curve", lambda x: 2 * wide(1 / (1 + np.exp(-2 * x))) - 1),
+        ("swish.curve", lambda x: x * wide(0.5 * wide(np.tanh(0.5 * x)) + 0.5)),
+    ],
+)
+def test_such_a_form_fails_by_name_with_16_bit_intermediates(client, name, form):
+    result = client.verify(name, {"Out": stored(form(client.inputs(name)["X"].astype(np.float32)))})
     assert (result.status, kinds(result)) == ("failed", ["cancellation"])
 
 

@@ -13,12 +13,16 @@ _ROUNDINGS_OF_THE_VARIANCE = 5
 
 
 def staged_lossy_form(e: Evidence) -> Cause | None:
-    """Gives a cause if the output fits a lossy form, which passes in float32, with 16-bit intermediates."""
+    """Tests for a lossy form with 16-bit intermediates. Its tanh or sigmoid keeps the grid of the numbers near 1."""
     formula = e.formula
-    if not formula.lossy_form or formula.shares_sums or formula.multiplies or e.distinct(e.is_outside) < BEYOND_CHANCE:
+    if e.case.op not in ("tanh", "sigmoid", "swish") or e.output != "Out" or e.distinct(e.is_outside) < BEYOND_CHANCE:
         return None
+    roundoff = formula.case_format.unit_roundoff
+    gate = e.got / formula.inputs["X"].astype(np.float64) if e.case.op == "swish" else e.got
+    steps = gate[np.isfinite(gate) & (np.abs(e.got) >= formula.case_format.smallest_normal)] / (roundoff / 2)
+    is_on_grid = np.abs(steps - np.rint(steps)) <= 2 * roundoff * np.abs(steps)
     precision = replace(e.grading.precision("staged"), lossy_forms="staged")
-    if not e.is_explained_by(e.fits(formula.bounds(precision))) or e.fits_staged:
+    if not is_on_grid.all() or not e.is_explained_by(e.fits(formula.bounds(precision))):
         return None
     message = (
         f"The output fits {formula.lossy_form}, with intermediates in {formula.case_format.name} "
@@ -47,8 +51,8 @@ def cancelled_variance(e: Evidence) -> Cause | None:
     variance = x.var(1, keepdims=True) + e.case.attrs.epsilon
     reach = _ROUNDINGS_OF_THE_VARIANCE * e.allowed.roundoff(e.allowed.stage) * np.square(x).mean(1, keepdims=True)
     is_within_reach = np.abs(variance / factor**2 - variance) <= reach
-    # A variance that came out negative makes its whole row NaN.
-    is_negative = np.isnan(got).all(1, keepdims=True) & np.isfinite(true).all(1, keepdims=True)
+    # A variance that came out negative makes its whole row NaN. So does a lost epsilon, where the row is constant.
+    is_negative = np.isnan(got).all(1, keepdims=True) & (x.var(1, keepdims=True) > 0)
     is_explained = (reach > variance) & ((is_scaled & is_within_reach & (factor > 0)) | is_negative)
     wrong_rows = is_wrong.reshape(x.shape).any(1, keepdims=True)
     if is_explained[wrong_rows].mean() < NEARLY_ALL:

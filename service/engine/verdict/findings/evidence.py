@@ -82,10 +82,6 @@ class Evidence:
             return np.zeros(self.got.size, bool)
         return np.asarray(self.is_judged & ~self.fits(self.single_bounds))
 
-    @cached_property
-    def fits_staged(self) -> bool:
-        return bool(self.fits(self.formula.bounds(self.grading.precision("staged")))[self.is_judged].all())
-
     def fits(self, bounds: Bounds) -> Array:
         """Gives where the output lies within the bounds, or is a flushed subnormal, which is reported apart."""
         return np.asarray(bounds.accepts(self.got) | (bounds.may_flush & (self.got == 0)))

@@ -12,6 +12,7 @@ from .evidence import BEYOND_CHANCE, MOST, NEARLY_ALL, Cause, Evidence, share
 _WIDTHS = (256, 128, 64, 32, 16, 8, 4)
 """Of vectors, warps and tiles."""
 _NARROWEST = _WIDTHS[-1]
+_LONG_ROW = 64
 _MOST_PERMUTED_AXES = 4
 
 
@@ -87,7 +88,7 @@ def dropped_terms(e: Evidence) -> Cause | None:
         return None
     for slot, axis in _axes_within_a_row(formula):
         array = formula.inputs[slot]
-        for dropped, phrase in _omissions(slot, array.shape[axis]):
+        for dropped, phrase in _omissions(slot, array.shape[axis], formula.multiplies):
             cut = array.copy()
             np.moveaxis(cut, axis, 0)[dropped] = 0
             if _is_output_of(e, formula.with_inputs({slot: cut})):
@@ -102,11 +103,12 @@ def _axes_within_a_row(formula: Formula) -> Iterator[tuple[str, int]]:
             yield from ((slot, axis) for axis in range(first, array.ndim))
 
 
-def _omissions(slot: str, length: int) -> Iterator[tuple[slice, str]]:
+def _omissions(slot: str, length: int, multiplies: bool) -> Iterator[tuple[slice, str]]:
     """Gives the terms that a loop with wrong bounds misses, and the start of a sentence that names them."""
     for rest, width in _remainders(length):
         yield slice(-rest, None), f"The last {rest} of {slot}'s {length} terms, past the last whole {width}, are"
-    if length > _NARROWEST:
+    # In a short row that may be no sum at all, one element taken for zero explains too many other faults.
+    if length > (_NARROWEST if multiplies else _LONG_ROW):
         yield slice(-1, None), f"The last of {slot}'s {length} terms is"
         yield slice(1), f"The first of {slot}'s {length} terms is"
     for width in _WIDTHS:
