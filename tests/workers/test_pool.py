@@ -54,9 +54,9 @@ def spinning_worker(server):
     ],
 )
 def test_a_lost_worker_ends_one_check_and_is_replaced(faulty, op, reason):
-    before = run(faulty, "gelu")
+    before = run(faulty, "relu6")
     result = run(faulty, op)
-    after = run(faulty, "gelu")
+    after = run(faulty, "relu6")
     assert (result["status"], result["check"], result["grade"]) == ("error", f"{op}.basic", None)
     assert reason in result["reason"]
     assert (before["status"], after["status"]) == ("passed", "passed")
@@ -64,8 +64,8 @@ def test_a_lost_worker_ends_one_check_and_is_replaced(faulty, op, reason):
 
 
 def test_a_worker_that_is_killed_while_idle_costs_nothing(faulty):
-    os.kill(int(run(faulty, "gelu")["implementation"]), signal.SIGKILL)
-    assert run(faulty, "gelu")["status"] == "passed"
+    os.kill(int(run(faulty, "relu6")["implementation"]), signal.SIGKILL)
+    assert run(faulty, "relu6")["status"] == "passed"
 
 
 def test_a_failed_check_is_200_unless_gated(faulty):
@@ -79,7 +79,7 @@ def test_repeats_show_a_kernel_whose_bits_change(faulty):
         result = faulty.post(f"/v1/checks/{name}.basic.float32/run?repeat=3&gate=true").raise_for_status().json()
         return [finding["kind"] for finding in result["findings"]]
 
-    assert (findings("sigmoid"), findings("gelu")) == (["nondeterministic"], [])
+    assert (findings("sigmoid"), findings("relu6")) == (["nondeterministic"], [])
 
 
 def test_a_kernel_that_gives_the_wrong_dtype_fails(faulty):
@@ -96,11 +96,11 @@ def test_a_busy_server_still_answers_refuses_past_its_queue_and_leaves_no_worker
     with faulty_server(max_queued=1) as (server, client), ThreadPoolExecutor() as threads:
         threads.submit(run, client, "tanh")
         worker = spinning_worker(server)
-        waiting = [threads.submit(client.post, "/v1/checks/gelu.basic/run") for _ in range(2)]
+        waiting = [threads.submit(client.post, "/v1/checks/relu6.basic/run") for _ in range(2)]
         refused = wait_for(lambda: [each for each in waiting if each.done()])[0].result()
         assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
         assert "BF16CHECK_MAX_QUEUED" in refused.json()["detail"]
-        for path in ("/healthz", "/v1/devices", "/v1/convert?values=1", "/v1/checks/gelu.basic"):
+        for path in ("/healthz", "/v1/devices", "/v1/convert?values=1", "/v1/checks/relu6.basic"):
             assert client.get(path).status_code == 200
         server.process.kill()
         assert wait_for(lambda: is_gone(worker))
