@@ -149,5 +149,9 @@ def test_a_selection_of_nothing_is_an_error(capsys):
 
 
 @pytest.mark.extras
-def test_the_scoreboard_meets_its_targets(capsys):
-    assert main(["--seeds", "1"]) == 0, capsys.readouterr().out
+@pytest.mark.parametrize(
+    "arguments",
+    ["--only faulty", "--only correct --seeds 1", "--only uploads", "--only faulty_uploads --select matmul.*"],
+)
+def test_the_scoreboard_meets_its_targets(arguments):
+    assert main(arguments.split()) == 0

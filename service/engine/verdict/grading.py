@@ -20,6 +20,8 @@ from .report import Element
 
 FAR = BFLOAT16.unit_roundoff**0.5
 """A relative error that leaves less than half of the bits that even bfloat16 has."""
+_NEAR_A_TIE = 2.0**-16
+"""In steps of the output: several thousand of float64's own."""
 _WORST_KEPT = 5
 
 
@@ -161,7 +163,7 @@ class Grading:
 
     def _grade(self, suspects: _Suspects) -> None:
         places, got = suspects.places, distances.widen(self.got[suspects.places])
-        may_be_exact = self._rank == EXACT
+        may_be_exact = self._rank == EXACT and not self._has_plain_miss(suspects)
         ranking = Ranking(self.formula, self.policy, places, got, may_be_exact, self.allows_worst_sums)
         self._rank = max(self._rank, int(ranking.ranks.max()))
         self.is_outside[places] = ranking.is_outside
@@ -170,6 +172,11 @@ class Grading:
         self.lossy += int(np.count_nonzero(ranking.is_lossy))
         self._note_far(places, got, suspects.reference, has_passed=~(ranking.is_outside | ranking.is_flushed))
         self._keep_worst(suspects, ranking)
+
+    def _has_plain_miss(self, suspects: _Suspects) -> bool:
+        """Says whether an element is a step or so off, and nowhere near a tie. That rules `exact` out at no cost."""
+        boundary = 1 if self.policy.rounding == "toward_zero" else 0.5
+        return bool(((suspects.distance > boundary + _NEAR_A_TIE) & (suspects.distance < 2)).any())
 
     def _note_far(self, places: Array, got: Array, reference: Array, has_passed: Array) -> None:
         error = np.abs(got - reference)
