@@ -147,7 +147,7 @@ def _gelu_tanh_slope(x: Interval) -> Iterator[Interval]:
 def _softplus(x: Interval) -> Iterator[Interval]:
     grown = exp(x)
     yield log1p(grown)
-    yield log(1 + grown)
+    yield log(1 + grown).at_least(0)
 
 
 @forms

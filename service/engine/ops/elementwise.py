@@ -15,7 +15,7 @@ from ..intervals.formula import Operands
 from ..intervals.functions import maximum, minimum
 from ..intervals.interval import Interval
 from ..intervals.sums import sum_to_shape
-from ..tensors.specs import Shape
+from ..tensors.specs import GRAD, Shape
 from .attributes import Attributes, Integer
 from .base import Op, Routes, Rows, Shapes, Slot, routes_where
 from .geometry.axes import align
@@ -73,6 +73,11 @@ class Elementwise(Op[ElementwiseAttributes]):
         first, second = self._aligned(x, attrs)
         gradient, operand = (self.x_gradient, first) if slot == "X" else (self.y_gradient, second)
         return sum_to_shape(gradient(first, second, x.upstream), operand.shape)
+
+    def natural_size(self, x: Operands, attrs: ElementwiseAttributes, slot: str) -> float:
+        """Nothing cancels but in the sum that undoes broadcasting, so the other elements stand for themselves."""
+        is_summed = slot.endswith(GRAD) and x.arrays[slot.removesuffix(GRAD)].size != x.arrays["Out" + GRAD].size
+        return math.inf if is_summed else 0
 
     def routes(self, tensors: Mapping[str, Array], attrs: ElementwiseAttributes) -> Mapping[str, Routes]:
         if self.formula not in (maximum, minimum):

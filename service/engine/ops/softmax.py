@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..floats.formats import Array
-from ..intervals.choices import forms, hull, lossy, or_limit
+from ..intervals.choices import forms, hull, lossy, or_limit, where
 from ..intervals.formula import Operands
 from ..intervals.functions import exp, largest, log
 from ..intervals.interval import Interval
@@ -22,6 +22,8 @@ from .recipes.recipe import FORWARD, GRADIENT, Recipe, non_finite_upstream
 
 ROW = (1,)
 """The formulas see X as [rows, the axis, everything after it]."""
+_SCALED_FIRST_UP_TO = 2.0**19
+"""Beyond this, float32's rounding of the logits changes a probability by more than 1/16, which no form excuses."""
 
 
 class SoftmaxAttributes(Attributes):
@@ -31,8 +33,13 @@ class SoftmaxAttributes(Attributes):
 @forms
 def _shifted(x: Interval) -> Iterator[Interval]:
     yield x - largest(x, ROW)
-    # Both are rounded as multiples of log2(e), before their difference goes to exp2.
-    yield from lossy(lambda x: x.blurred() - largest(x, ROW).blurred(), x)
+    yield from lossy(_scaled_first, x)
+
+
+def _scaled_first(x: Interval) -> Interval:
+    """Gives x less its maximum, where both were rounded as multiples of log2(e), as they are on the way to exp2."""
+    peak = largest(x, ROW)
+    return where(np.abs(peak.high) < _SCALED_FIRST_UP_TO, x.blurred() - peak.blurred(), x - peak)
 
 
 def _exponentials(shifted: Interval) -> tuple[Interval, Interval]:
@@ -129,7 +136,10 @@ class Softmax(Op[SoftmaxAttributes]):
     def natural_size(self, x: Operands, attrs: SoftmaxAttributes, slot: str) -> Array | float:
         if not slot.endswith(GRAD):
             return 1
-        return np.broadcast_to(np.abs(x.upstream.low).max(ROW, keepdims=True), x.upstream.shape)
+        by_row = np.abs(x.upstream.low).max(ROW, keepdims=True)
+        if self.formula is softmax:
+            by_row = by_row * softmax(x["X"]).low.max(ROW, keepdims=True)
+        return np.broadcast_to(by_row, x.upstream.shape)
 
     def lossy_form(self, attrs: SoftmaxAttributes) -> str:
         return "logits that are scaled by log2(e) before their maximum is subtracted, which cancels when they are large"

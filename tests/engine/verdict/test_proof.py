@@ -208,6 +208,9 @@ NARROW_ROW = [100, 100.5, 101, 102]
         ("log_softmax", {"X": [[1000, 1000, -1e4]]}, "Out", 0, 3),
         ("layer_norm", {"X": [NARROW_ROW], "Scale": [1] * 4, "Bias": [1000, 0, 0, 0]}, "Y", 1, 30),
         ("layer_norm", {"X": [NARROW_ROW, [0] * 4], "Y@GRAD": [[1, 2, 4, -1]] * 2}, "X@GRAD", 1, 30),
+        ("softmax", {"X": [[-1e9] * 4, [1, 2, 3, 4]], "Out@GRAD": [[1, 2, 4, -1], [1e3, 0, 0, 0]]}, "X@GRAD", 0, 0.125),
+        ("log_softmax", {"X": [[-1e9] * 2, [1, 2]], "Out@GRAD": [[1, 2], [1e3, 0]]}, "X@GRAD", 0, -0.6),
+        ("mish", {"X": [-7, 1]}, "Out", 0, 0.02),
         ("swish", {"X": [1e9, 1], "Out@GRAD": [1, 1000]}, "X@GRAD", 0, 2),
         ("gelu", {"X": [-3.5, 1e4], "Out@GRAD": [1, 1000]}, "X@GRAD", 1, 900),
         ("mish", {"X": [1e4, 1], "Out@GRAD": [1, 1000]}, "X@GRAD", 0, -0.5),
@@ -218,6 +221,11 @@ def test_a_mask_or_an_outlier_elsewhere_excuses_no_garbage(verify, op, inputs, s
     assert verify(op, inputs, {slot: output}).status == "passed"
     output.flat[place] = garbage
     assert verify(op, inputs, {slot: output}).status != "passed"
+
+
+def test_a_divisors_square_that_underflows_excuses_no_garbage(verify):
+    inputs = {"X": [1e-3, 1], "Y": [1e-4, 1e-2], "Out@GRAD": [1e-4, 1]}
+    assert verify("elementwise_div", inputs, {"Y@GRAD": [-500, -1e4]}, "float16").status == "inconclusive"
 
 
 def test_a_saturated_fused_activation_has_a_tight_gradient(verify):
