@@ -77,7 +77,7 @@ def _tanh(x: Interval) -> Iterator[Interval]:
 
 def _tanh_by_sigmoid(x: Interval) -> Interval:
     """Gives 2 sigmoid(2x) - 1, by either sign. Like tanh itself, it must be exactly ±1 where float64's is."""
-    value = hull([(2 * _plain_sigmoid(2 * x) - 1, np.True_), (1 - 2 * _plain_sigmoid(-2 * x), np.True_)])
+    value = hull([(2 / (1 + exp(-2 * x)) - 1, np.True_), (1 - 2 / (1 + exp(2 * x)), np.True_)])
     return where(np.tanh(abs(x).low) == 1, tanh(x), value)
 
 
