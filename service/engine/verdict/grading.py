@@ -170,7 +170,9 @@ class Grading:
         self.is_improbable[places] = ranking.is_improbable
         self.flushed += int(np.count_nonzero(ranking.is_flushed))
         self.lossy += int(np.count_nonzero(ranking.is_lossy))
-        self._note_far(places, got, suspects.reference, has_passed=~(ranking.is_outside | ranking.is_flushed))
+        # A zero, or what dividing by it gives, is flushing's own result and owes nothing to an interval's width.
+        is_lost = ranking.is_flushed & ((got == 0) | ~np.isfinite(got))
+        self._note_far(places, got, suspects.reference, has_passed=~(ranking.is_outside | is_lost))
         self._keep_worst(suspects, ranking)
 
     def _has_plain_miss(self, suspects: _Suspects) -> bool:

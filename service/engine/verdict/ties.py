@@ -10,6 +10,7 @@ from ..cases.reference import formula_of, roles_of, split_into_rows
 from ..cases.signatures import upstream_slot
 from ..floats.distances import widen
 from ..floats.formats import Array
+from ..intervals.formula import flush_subnormals
 from ..intervals.precision import Precision
 from ..ops import OPS
 from ..ops.base import Op, Routes
@@ -76,7 +77,8 @@ def _blocks(
     least_split = min(outputs, key=lambda name: len(split_into_rows(case, name)[0]))
     formula, attrs = formula_of(case, least_split), split_into_rows(case, least_split)[1]
     for block in formula.blocks():
-        tensors = formula.restricted(block).inputs
+        # A kernel that flushes sees more ties. The shares of such a wider group add up in any other kernel too.
+        tensors = formula.restricted(block).with_floats(flush_subnormals).inputs
         routes = OPS[case.op].routes(tensors, attrs)
         if not routes or any(slot + GRAD not in outputs for slot in routes):
             return

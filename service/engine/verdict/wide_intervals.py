@@ -6,6 +6,7 @@ import numpy as np
 
 from ..floats.distances import widen
 from ..floats.formats import Array
+from ..intervals.formula import Bounds, Formula, flush_subnormals
 from ..intervals.precision import IDEAL, Branches
 from .grading import Grading
 
@@ -32,19 +33,32 @@ def far_elements(grading: Grading) -> FarElements:
 
 
 def _sort_batch(grading: Grading, places: Array) -> FarElements:
-    formula, target, got = grading.formula, grading.formula.output_format, widen(grading.got[places])
-    assert target is not None, "An integer has no interval to be far in."
-    # A rounding may carry a value across a kink. Both sides of it count as true, so the ideal run takes the same.
-    branches = Branches()
-    precision = grading.precision("loose") if grading.policy.require == "loose" else grading.careful_precision
-    within_range = formula.bounds(replace(precision, branches=branches, has_unlimited_range=True), places)
-    branches.replays = True
-    true = formula.bounds(replace(IDEAL, branches=branches, truncates=precision.truncates), places)
-
-    value, low, high = (np.clip(each, -target.largest, target.largest) for each in (got, true.low, true.high))
-    is_near = np.maximum(low - value, value - high) <= grading.far(places, np.clip(value, low, high)) + target.spacing(
-        value
-    )
+    """Takes ascending flat indices that may be far, and gives those that are, by kind."""
+    got = widen(grading.got[places])
+    true, within_range = _true_values(grading, grading.formula, places)
+    is_near = _is_near(grading, places, got, true)
+    if grading.flushed:
+        of_flushed_inputs, _ = _true_values(grading, grading.formula.with_floats(flush_subnormals), places)
+        is_near |= _is_near(grading, places, got, of_flushed_inputs)
     needs_no_width = true.accepts(got) | ~np.isfinite(true.low) | ~within_range.accepts(got)
     is_excused = ~is_near & ~np.isfinite(got) & needs_no_width
     return FarElements(unproven=places[~is_near & ~is_excused], excused=places[is_excused])
+
+
+def _true_values(grading: Grading, formula: Formula, places: Array) -> tuple[Bounds, Bounds]:
+    """Gives the true values, and the required interval as it would be if no step could overflow or underflow."""
+    precision = grading.precision("loose") if grading.policy.require == "loose" else grading.careful_precision
+    # A rounding may carry a value across a kink. Both sides of it count as true, so the ideal run takes the same.
+    branches = Branches()
+    within_range = formula.bounds(replace(precision, branches=branches, has_unlimited_range=True), places)
+    branches.replays = True
+    return formula.bounds(replace(IDEAL, branches=branches, truncates=precision.truncates), places), within_range
+
+
+def _is_near(grading: Grading, places: Array, got: Array, true: Bounds) -> Array:
+    target = grading.formula.output_format
+    assert target is not None, "An integer has no interval to be far in."
+    # Infinity is the neighbour of the largest finite value.
+    value, low, high = (np.clip(each, -target.largest, target.largest) for each in (got, true.low, true.high))
+    nearest = np.clip(value, low, high)
+    return np.asarray(np.abs(value - nearest) <= grading.far(places, nearest) + target.spacing(value))

@@ -105,6 +105,8 @@ def test_gradients_agree_with_central_differences(op):
     checks = [check for check in affordable if not re.search("pattern|wide_range|ties|logits|tiny", check.name)]
     for check in checks:
         case = check.case()
+        if not all(np.isfinite(array).all() for array in case.tensors.values()):
+            continue  # A difference quotient has no meaning there. test_proof.py has the right values.
         for output in case.outputs:
             analytic, numeric = reference_of(case, output), central_differences(case, output.removesuffix(GRAD), 1e-8)
             scale = max(np.abs(analytic).max(initial=0), 1)

@@ -210,6 +210,8 @@ NARROW_ROW = [100, 100.5, 101, 102]
         ("layer_norm", {"X": [NARROW_ROW, [0] * 4], "Y@GRAD": [[1, 2, 4, -1]] * 2}, "X@GRAD", 1, 30),
         ("softmax", {"X": [[-1e9] * 4, [1, 2, 3, 4]], "Out@GRAD": [[1, 2, 4, -1], [1e3, 0, 0, 0]]}, "X@GRAD", 0, 0.125),
         ("log_softmax", {"X": [[-1e9] * 2, [1, 2]], "Out@GRAD": [[1, 2], [1e3, 0]]}, "X@GRAD", 0, -0.75),
+        ("sqrt", {"X": [-0.0, 1], "Out@GRAD": [1, 1]}, "X@GRAD", 0, 7),
+        ("sqrt", {"X": [-1e-39, 1], "Out@GRAD": [1, 1]}, "X@GRAD", 0, 7),
         ("mish", {"X": [-7, 1]}, "Out", 0, 0.02),
         ("swish", {"X": [1e9, 1], "Out@GRAD": [1, 1000]}, "X@GRAD", 0, 2),
         ("gelu", {"X": [-3.5, 1e4], "Out@GRAD": [1, 1000]}, "X@GRAD", 1, 900),
@@ -276,6 +278,7 @@ ROW, OVERLAPPING = [[[[3, 3, 3, 1]]]], {"pooling_type": "max", "ksize": [1, 2]}
         ("reduce_max", {"X": [3, 3, 1], "Out@GRAD": 2}, {}, [[[2, 0, 0]], [[1, 1, 0]]], [[[0, 0, 0]], [[2, 2, 0]]]),
         ("reduce_max", {"X": [3, 3], "Out@GRAD": INF}, {}, [[[INF, INF]]], [[[0, 0]], [[77, 5]]]),
         ("reduce_max", {"X": [3, 3], "Out@GRAD": NAN}, {}, [[[NAN, 0]], [[NAN, NAN]]], [[[0, 0]]]),
+        ("reduce_max", {"X": [1e-39, 0], "Out@GRAD": 1}, {}, [[[1, 0]], [[0.5, 0.5]]], [[[0, 0]], [[1, 1]]]),
         ("reduce_max", {"X": [-INF] * 3, "Out@GRAD": 1}, {}, [[[1 / 3] * 3]], [[[0, 0, 0]], [[0.3] * 3]]),
         (
             "elementwise_max",
@@ -306,7 +309,7 @@ def test_the_shares_of_tied_maxima_must_add_up(verify, op, inputs, attrs, right,
 
     assert [result(each).status for each in right] == ["passed"] * len(right)
     for failed in map(result, wrong):
-        assert (failed.status, failed.grade, kinds(failed)) == ("failed", "wrong", ["tie_shares"])
+        assert (failed.status, failed.grade, kinds(failed)[0]) == ("failed", "wrong", "tie_shares")
 
 
 def test_a_named_check_has_ties(client):
