@@ -61,4 +61,7 @@ def _is_near(grading: Grading, places: Array, got: Array, true: Bounds) -> Array
     # Infinity is the neighbour of the largest finite value.
     value, low, high = (np.clip(each, -target.largest, target.largest) for each in (got, true.low, true.high))
     nearest = np.clip(value, low, high)
-    return np.asarray(np.abs(value - nearest) <= grading.far(places, nearest) + target.spacing(value))
+    is_near = np.abs(value - nearest) <= grading.far(places, nearest) + target.spacing(value)
+    # Dividing by a zero of unknown sign gives either infinity, and none of the numbers between them.
+    is_pole = (true.low == -np.inf) & (true.high == np.inf)
+    return np.asarray(is_near & ~(is_pole & np.isfinite(got)))
