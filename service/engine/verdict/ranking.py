@@ -122,7 +122,9 @@ class Ranking:
         bounds = self._bounds(formula, rank, chosen, replace(self._precision(rank), flushes=True))
         got = self._got[chosen]
         is_flushed = bounds.may_flush & (got == 0) & ((bounds.low != 0) | (bounds.high != 0))
-        return np.asarray(self._accepts(bounds, got) | is_flushed)
+        # A flushed divisor leaves nothing known, and gives infinity or NaN.
+        is_pole = (bounds.low == -np.inf) & (bounds.high == np.inf)
+        return np.asarray((self._accepts(bounds, got) | is_flushed) & ~(is_pole & np.isfinite(got)))
 
     def _try_lossy_forms(self) -> None:
         """Ranks and marks the elements that only a lossy form explains. Such a form excuses no NaN or infinity.

@@ -103,6 +103,7 @@ def test_pytorch_tensors(client):
         return torch.autograd.grad(x.requires_grad_().softmax(axis), x, upstream)
 
     assert client.check(torch.relu, "relu", tensors="torch").grade == "exact"
+    assert client.check(lambda x: (-x.relu())._neg_view(), "relu", tensors="torch", suite="smoke")
     assert client.check(torch.nn.Tanh(), "tanh", tensors="torch", dtype="float16")
     assert client.check(softmax_backward, "softmax", direction="grad", tensors="torch").grade == "staged"
     x = torch.randn(8, 8).bfloat16()

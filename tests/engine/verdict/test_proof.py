@@ -230,6 +230,13 @@ def test_a_divisors_square_that_underflows_excuses_no_garbage(verify):
     assert verify("elementwise_div", inputs, {"Y@GRAD": [-500, -1e4]}, "float16").status == "inconclusive"
 
 
+def test_a_flushed_divisor_excuses_no_finite_garbage(verify):
+    inputs = {"X": [[1e-20, -2e-20, 4e-20]], "Y@GRAD": [[1, 2, -4]]}
+    gradient = reference_of(case_of("rms_norm", inputs, epsilon=0)).copy()
+    gradient[0, 0] = 0
+    assert verify("rms_norm", inputs, {"X@GRAD": gradient}, epsilon=0).status == "failed"
+
+
 def test_a_saturated_fused_activation_has_a_tight_gradient(verify):
     inputs = {"Input": [[30], [1]], "W": [[1]], "Out@GRAD": [[1], [100]]}
     for first, status in ((1, "passed"), (0, "failed")):

@@ -19,7 +19,7 @@ def to_tensor(array: Array, device: str) -> Any:
 def to_array(tensor: Any) -> Array:
     import torch
 
-    dense = tensor.detach().to_dense().cpu()
+    dense = tensor.detach().resolve_neg().to_dense().cpu()
     return np.asarray(
         dense.view(torch.int16).numpy().view(BFLOAT16.dtype) if dense.dtype == torch.bfloat16 else dense.numpy()
     )
