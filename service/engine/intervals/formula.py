@@ -107,6 +107,14 @@ class Formula:
         # Shared inputs are widened again for each block, so a block is no smaller than they are.
         return max(max([BLOCK_ELEMENTS, *shared]) // max(1, self.row_length, *per_row), 1)
 
+    @cached_property
+    def most_terms(self) -> int:
+        """No sum in one row has more terms than the row has inputs."""
+        return sum(
+            array.size // max(self.rows, 1) if slot in self.row_slots else array.size
+            for slot, array in self.inputs.items()
+        )
+
     def blocks(self) -> Iterator[slice]:
         """Yields the ranges of rows that are judged together."""
         for start in range(0, self.rows, self.rows_per_block):

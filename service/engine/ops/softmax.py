@@ -131,7 +131,10 @@ class Softmax(Op[SoftmaxAttributes]):
         return self.formula(x["X"])
 
     def backward(self, x: Operands, attrs: SoftmaxAttributes, slot: str) -> Interval:
-        return _through_the_maximum(x["X"], self.gradient(x["X"], x.upstream))
+        upstream = x.upstream
+        # An infinite term reaches its whole row, where the forms differ in which infinities cancel.
+        is_spoilt = np.asarray(np.isinf(upstream.high).any(ROW, keepdims=True))
+        return _through_the_maximum(x["X"], self.gradient(x["X"], upstream)).or_nan(is_spoilt)
 
     def natural_size(self, x: Operands, attrs: SoftmaxAttributes, slot: str) -> Array | float:
         if not slot.endswith(GRAD):

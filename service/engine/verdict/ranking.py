@@ -8,6 +8,7 @@ import numpy as np
 from ..floats.formats import Array
 from ..intervals.formula import Bounds, Formula, flush_subnormals
 from ..intervals.precision import IDEAL, Precision
+from ..intervals.probable_sums import SHORTEST
 from .policy import GRADES, Policy
 
 EXACT, SINGLE, STAGED, WRONG = map(GRADES.index, ("exact", "single", "staged", "wrong"))
@@ -59,7 +60,7 @@ class Ranking:
         """
         for rank in ranks:
             self._try(rank, self._unranked(), replace(self._precision(rank), probable_errors=1))
-        if self._allows_worst_sums:
+        if self._allows_worst_sums and self._formula.most_terms >= SHORTEST:
             was_unranked = self.ranks == WRONG
             self._try_unranked(ranks)
             self.is_improbable = was_unranked & (self.ranks != WRONG)

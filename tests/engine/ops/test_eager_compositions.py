@@ -9,13 +9,17 @@ from bf16check import Client
 pytestmark = pytest.mark.extras
 
 
-def softmax(x, axis):
-    terms = (x - x.amax(axis, keepdim=True)).exp()
+def peak(x, axis, detaches):
+    return (x.detach() if detaches else x).amax(axis, keepdim=True)
+
+
+def softmax(x, axis, detaches=True):
+    terms = (x - peak(x, axis, detaches)).exp()
     return terms / terms.sum(axis, keepdim=True)
 
 
-def log_softmax(x, axis):
-    shifted = x - x.amax(axis, keepdim=True)
+def log_softmax(x, axis, detaches=True):
+    shifted = x - peak(x, axis, detaches)
     return shifted - shifted.exp().sum(axis, keepdim=True).log()
 
 
@@ -44,3 +48,20 @@ def test_a_composition_passes(op, function, dtype):
     assert Client().check(
         backward, op, dtype=dtype, tensors="torch", direction="grad", acknowledge=["NotImplementedError"]
     )
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+@pytest.mark.parametrize(("op", "function"), COMPOSITIONS[:2])
+def test_a_gradient_through_the_maximum_never_fails_but_its_noise_may_be_unproven(op, function, dtype):
+    """The maximum gets the row's sum of gradients: zero, but for roundings that in bfloat16 reach 5 for 1."""
+    import torch
+
+    def backward(upstream, x, axis):
+        return torch.autograd.grad(function(x.requires_grad_(), axis, detaches=False), x, upstream)
+
+    report = Client().check(backward, op, dtype=dtype, tensors="torch", direction="grad", raises=False)
+    assert {result.status for result in report.failures} == ({"inconclusive"} if dtype == "bfloat16" else set())
+    for result in report.failures:
+        largest = Client().inputs(result.check)["X"].astype("float32")
+        is_peak = largest == largest.max(result.attrs["axis"], keepdims=True)
+        assert all(is_peak[tuple(element.index)] for element in result.outputs[0].worst)

@@ -11,6 +11,7 @@ from bf16check.engine.cases.catalog import all_checks, select_checks
 from bf16check.engine.cases.cost import Limits
 from bf16check.engine.cases.reference import formula_of
 from bf16check.engine.custom.numeric_gradient import central_differences, numeric_flops
+from bf16check.engine.floats.distances import widen
 from bf16check.engine.floats.formats import numpy_dtype
 from bf16check.engine.ops import OPS
 from bf16check.engine.tensors.digests import digest_all
@@ -33,13 +34,16 @@ def correct_outputs(case):
 
 
 def rejects_zeros(case, outputs):
-    """An element outside its interval always fails, so the first block that holds one settles it."""
+    """An element outside its interval always fails, and the row of the largest one mostly settles it."""
     for slot, array in outputs.items():
-        formula = formula_of(case, slot)
-        for part in map(formula.restricted, formula.blocks()):
-            if Grading(part, np.zeros(part.shape, array.dtype), Policy()).outside:
+        if array.size:
+            sizes = np.nan_to_num(np.abs(widen(array)), posinf=0)
+            row, _ = formula_of(case, slot).around(np.array([sizes.argmax()]))
+            if Grading(row, np.zeros(row.shape, array.dtype), Policy()).outside:
                 return True
-    return False
+    # Tied maxima may each get zero, but not all of them.
+    zeros = {slot: np.zeros_like(array) for slot, array in outputs.items()}
+    return judge(case, zeros, Policy()).status == "failed"
 
 
 def assert_passes(case, outputs, label):
