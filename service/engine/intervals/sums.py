@@ -228,8 +228,10 @@ def _spread(value: Array, size: Array, error: Array, precision: Precision) -> tu
         )
     if (size <= precision.ceiling / 2).all():
         return low, high
-    low = np.where((size - value) / 2 + error > precision.ceiling, -np.inf, low)
-    high = np.where((size + value) / 2 + error > precision.ceiling, np.inf, high)
+    # Only the terms of one sign can take a partial sum to that sign's infinity.
+    growth = 1 + np.nan_to_num(2 * error / (size + np.abs(value)))
+    low = np.where((size - value) / 2 * growth > precision.ceiling, -np.inf, low)
+    high = np.where((size + value) / 2 * growth > precision.ceiling, np.inf, high)
     return np.where(np.isfinite(value), low, value), np.where(np.isfinite(value), high, value)
 
 

@@ -115,13 +115,15 @@ def _totals(
     given, got = widen(upstream).ravel(), np.concatenate([widen(each) for each in gradients.values()])
     size, is_tied, stage = np.abs(given), candidates > 1, precision.stage
     share_error = _ROUNDINGS_OF_A_SHARE * precision.roundoff(stage) + _RECIPROCAL_ROUNDOFFS * precision.roundoff(None)
+    # Among the subnormals a share errs by up to a step, but never by more than its own size.
+    underflow = max(precision.underflow(stage), precision.work.smallest_normal)
     most_terms = np.zeros(count)
     np.maximum.at(most_terms, labels[upstream.size :], np.bincount(elements, minlength=offsets[-1]))
     error = (
         share_error * over_upstream(np.where(is_tied, size, 0))
         + most_terms * precision.roundoff(precision.accumulator) * over_upstream(size)
         + precision.roundoff(stage) * over_elements(np.abs(got))
-        + 2 * over_upstream(candidates * max(precision.underflow(stage), precision.work.smallest_normal))
+        + over_upstream(np.minimum(2 * candidates * underflow, size))
     )
     # Beside a NaN the gradient may go anywhere, and a group without a tie has been judged by its interval.
     holds_nan = over_elements(np.concatenate([np.isnan(tensors[slot]).ravel() for slot in gradients])) > 0

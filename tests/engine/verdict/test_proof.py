@@ -237,6 +237,17 @@ def test_a_flushed_divisor_excuses_no_finite_garbage(verify):
     assert verify("rms_norm", inputs, {"X@GRAD": gradient}, epsilon=0).status == "failed"
 
 
+def test_a_sum_overflows_only_to_the_sign_of_its_terms(verify):
+    inputs = {"X": [[1e30, 1], [0, 1]], "Y": [[1e30], [1]]}
+    assert [verify("matmul", inputs, {"Out": [[end], [1]]}).status for end in (INF, -INF)] == ["passed", "failed"]
+
+
+def test_shares_that_underflow_excuse_no_more_than_their_own_size(verify):
+    inputs, thrice = {"X": np.ones(4096), "Out@GRAD": 1e-4}, 1e-4 * (np.arange(4096) < 3)
+    assert verify("reduce_max", inputs, {"X@GRAD": np.full(4096, 1e-4 / 4096)}, "float16").status == "passed"
+    assert verify("reduce_max", inputs, {"X@GRAD": thrice}, "float16").status == "failed"
+
+
 def test_a_saturated_fused_activation_has_a_tight_gradient(verify):
     inputs = {"Input": [[30], [1]], "W": [[1]], "Out@GRAD": [[1], [100]]}
     for first, status in ((1, "passed"), (0, "failed")):
