@@ -12,6 +12,7 @@ from bf16check.engine.tensors.specs import TensorSpec
 from bf16check.engine.verdict.judge import judge
 from bf16check.engine.verdict.policy import Policy
 
+NOTHING_TO_JUDGE = "The output is empty, so nothing was judged"
 NUMPY = BACKENDS["numpy"]
 
 
@@ -39,6 +40,11 @@ def verdict(case, outputs, **policy):
     outputs = outputs if isinstance(outputs, dict) else {next(iter(case.outputs)): outputs}
     given = {name: stored(values, case.outputs[name].dtype) for name, values in outputs.items()}
     return judge(case, {**NUMPY.run(case, "cpu").outputs, **given}, Policy(**policy))
+
+
+def passes_or_is_empty(result):
+    """An empty case shows that a kernel runs and keeps to its buffers, and earns no pass."""
+    return result.status == "passed" or (result.status, result.reason) == ("inconclusive", NOTHING_TO_JUDGE)
 
 
 def kinds(result):

@@ -9,10 +9,11 @@ from importlib.util import find_spec
 from typing import Any
 
 from ..cases.case import Case
-from ..floats.formats import Array
+from ..floats.formats import CASE_DTYPES, Array
+from ..ops import OPS
 from ..ops.attributes import Attributes
 from ..tensors.specs import GRAD, list_slot
-from .base import Availability, Backend, KernelRun
+from .base import Availability, Backend, KernelRun, Unsupported
 
 Tensor = Any
 Tensors = Mapping[str, Tensor]
@@ -67,6 +68,8 @@ class FrameworkBackend(Backend):
     modules: Sequence[str]
     """Where `Library` looks for a function, in order."""
     kernels: Mapping[str, Kernel]
+    promotes = False
+    """Its elementwise kernels take operands of different dtypes."""
 
     def load(self) -> Any:
         return import_module(self.name)
@@ -105,6 +108,7 @@ class FrameworkBackend(Backend):
             return Availability(reason=f"{self.title} is installed but does not start: {error}")
 
     def run(self, case: Case, device: str) -> KernelRun:
+        self._require_promotion(case)
         with self.session(case, device):
             library = Library(self.modules)
             tensors = {
@@ -121,6 +125,17 @@ class FrameworkBackend(Backend):
         if case.direction == "grad":
             steps += ", differentiated"
         return KernelRun(outputs, seconds, f"{self.title} {self._version()}: {steps}")
+
+    def _require_promotion(self, case: Case) -> None:
+        """Raises `Unsupported` for operands whose dtypes the framework does not promote to that of the result."""
+        op, dtypes = OPS[case.op], {slot: array.dtype.name for slot, array in case.tensors.items()}
+        if not op.mixes_dtypes:
+            return
+        if len(set(dtypes.values())) > 1 and not self.promotes:
+            raise Unsupported(f"{self.title}'s kernel takes operands and a result of one dtype.")
+        promoted = op.case_dtype(dtypes, case.attrs, None)
+        if promoted in CASE_DTYPES and promoted != case.dtype:
+            raise Unsupported(f"{self.title} gives {promoted} for these operands, and the case asks for {case.dtype}.")
 
     def _compute(self, case: Case, library: Library, tensors: Tensors) -> Tensors:
         computed = self.kernels[case.op](library, tensors, case.attrs)

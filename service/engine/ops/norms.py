@@ -209,7 +209,11 @@ class Norm(Op[LayerNormAttributes]):
         if self.centres:
             description = "Rows near 1,000 that vary by two steps: E[x^2] - E[x]^2 cancels even in float32."
             yield Recipe(
-                "nearly_constant_rows", description, weighted(Data((8, 4096), _nearly_constant)), dtypes=HALVES
+                "nearly_constant_rows",
+                description,
+                weighted(Data((8, 4096), _nearly_constant)),
+                dtypes=HALVES,
+                grad=("X",),
             )
         wide = weighted(magnitudes((8, 48), 17, 20))
         yield Recipe("wide_range", "Values beyond float16's range.", wide, dtypes=WIDE_RANGE)

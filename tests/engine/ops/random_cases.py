@@ -203,10 +203,15 @@ def _draw(op):
     return by_name.get(op) or by_family.get(op.partition("_")[0]) or partial(_activation, op)
 
 
+def _dtype(op, slot, dtype, dice):
+    """Where an op takes any dtype, most operands still have the case's own."""
+    return dtype if op.mixes_dtypes and dice.random() < 0.75 else dice.choice(slot_dtypes(input_slot(op, slot), dtype))
+
+
 def _cases(op, dtype, dice, key):
     inputs, attrs = _draw(op.name)(dice)
     specs = {
-        slot: TensorSpec(dtype=data.dtype or dice.choice(slot_dtypes(input_slot(op, slot), dtype)), shape=data.shape)
+        slot: TensorSpec(dtype=data.dtype or _dtype(op, slot, dtype, dice), shape=data.shape)
         for slot, data in inputs.items()
     }
     sources = {slot: data.strided() if dice.random() < 0.2 else data for slot, data in inputs.items()}

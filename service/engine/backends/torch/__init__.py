@@ -18,6 +18,7 @@ class TorchBackend(FrameworkBackend):
     title = "PyTorch"
     modules = ("torch.nn.functional", "torch", "torch.optim.sgd")
     kernels = kernels.KERNELS | windows.KERNELS
+    promotes = True
 
     def devices(self) -> list[str]:
         import torch
