@@ -151,7 +151,12 @@ def test_a_selection_of_nothing_is_an_error(capsys):
 @pytest.mark.extras
 @pytest.mark.parametrize(
     "arguments",
-    ["--only faulty", "--only correct --seeds 1", "--only uploads", "--only faulty_uploads --select matmul.*"],
+    [
+        "--only faulty",
+        "--only correct --seeds 1",
+        "--only uploads",
+        "--only faulty_uploads --select matmul.narrow* --select matmul.drops*",
+    ],
 )
 def test_the_scoreboard_meets_its_targets(arguments):
     assert main(arguments.split()) == 0

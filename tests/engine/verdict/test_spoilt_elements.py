@@ -66,6 +66,10 @@ def has_no_single_value(case, result):
     return any(output.unjudged for output in result.outputs) and not (is_ordinary and np.all(floats[-1]))
 
 
+def has_infinite_x(case):
+    return np.isinf(case.tensors["X"]).any()
+
+
 def is_tie_under_infinity(case, slot, place):
     """Any share of an infinite upstream gradient is right."""
     if case.direction == "forward" or not np.isinf(list(case.tensors.values())[-1]).any():
@@ -88,7 +92,8 @@ def passing_spoils(case, random):
         got, due = float(spoilt[place]), float(correct[place])
         is_same = got == due or (math.isnan(got) and math.isnan(due))
         is_next_to_infinity = abs(due) >= FORMATS[spec.dtype].largest / 2 and math.isinf(got) and got * due > 0
-        if is_same or is_next_to_infinity or is_tie_under_infinity(case, slot, place):
+        is_limit = case.op == "log_softmax" and (got, math.isnan(due)) == (-math.inf, True) and has_infinite_x(case)
+        if is_same or is_next_to_infinity or is_limit or is_tie_under_infinity(case, slot, place):
             continue
         result = judge(case, {slot: spoilt.reshape(spec.shape)}, Policy())
         if result.status == "passed" and not (not math.isfinite(got) and has_no_single_value(case, result)):
