@@ -213,7 +213,7 @@ class Norm(Op[LayerNormAttributes]):
                 description,
                 weighted(Data((8, 4096), _nearly_constant)),
                 dtypes=HALVES,
-                grad=("X",),
+                directions=FORWARD,
             )
         wide = weighted(magnitudes((8, 48), 17, 20))
         yield Recipe("wide_range", "Values beyond float16's range.", wide, dtypes=WIDE_RANGE)
