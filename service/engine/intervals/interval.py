@@ -82,11 +82,15 @@ class Interval:
         low = function(self.low)
         return replace(self, low=low, high=low if self.is_point else function(self.high))
 
-    @cached_property
+    @property
     def rounded(self) -> "Interval":
         """Gives the interval after the rounding that its step still owes."""
         if not self.unrounded or self.precision is REFERENCE or self.precision.is_ideal:
-            return self
+            return self  # Not cached: an interval that held itself would keep its arrays until the cycle collector ran.
+        return self._after_rounding
+
+    @cached_property
+    def _after_rounding(self) -> "Interval":
         if self.precision.is_reference:
             value = round_nearest_even(self.low, self.precision.stage or FLOAT32).astype(np.float64)
             return Interval(value, value, self.precision)
