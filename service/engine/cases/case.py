@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..floats.formats import Array
+from ..tensors.layouts import Layout
 from ..tensors.specs import GRAD, Direction, TensorSpec
 
 
@@ -28,3 +29,7 @@ class Signature:
 class Case(Signature):
     tensors: Mapping[str, Array]
     """The inputs by slot. They are read-only, and may be strided views."""
+    layouts: Mapping[str, Layout] | None = None
+    """How each input lies in memory, and each output should. None where the case states nothing about memory."""
+    batches: tuple[int, ...] = ()
+    """The numbers of leading rows on which the kernel is called again."""

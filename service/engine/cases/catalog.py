@@ -15,8 +15,10 @@ from ..ops import OPS, find_op
 from ..ops.base import Op
 from ..ops.recipes.generators import Data, uniform
 from ..ops.recipes.recipe import SUITES, Recipe, Suite
+from ..tensors.layouts import Layout, lay_out
 from ..tensors.specs import Direction, TensorSpec
 from .case import Case, Signature
+from .memory import layouts_of
 from .signatures import differentiable, input_slot, sign, slot_dtypes, upstream_slot
 
 RANDOM_UPSTREAM = uniform((), -1, 1)
@@ -33,6 +35,8 @@ class CheckInfo(ResponseModel):
     inputs: dict[str, TensorSpec]
     outputs: dict[str, TensorSpec]
     transposed: list[str] = Field(description="Inputs to hold in Fortran order, if the kernel takes strides.")
+    layouts: dict[str, Layout] | None = Field(None, description="How each tensor lies in memory, if that is stated.")
+    batches: list[int] = Field([], description="Slices of so many leading rows should give the same bits alone.")
 
 
 class CheckList(ResponseModel):
@@ -78,25 +82,34 @@ class Check:
             inputs=dict(self.signature.inputs),
             outputs=dict(self.signature.outputs),
             transposed=[name for name, data in self.recipe.inputs.items() if data.is_transposed],
+            layouts=layouts_of(self.recipe, self.signature),
+            batches=list(self.recipe.batches),
         )
 
     def case(self, seed: int = 0) -> Case:
         """Takes a seed, and gives the case with its inputs generated."""
         sources = {**self.recipe.inputs, upstream_slot(self.op): self.recipe.upstream or RANDOM_UPSTREAM}
-        return fill(self.signature, sources, f"{self.name}/{seed}")
+        layouts = layouts_of(self.recipe, self.signature)
+        return fill(self.signature, sources, f"{self.name}/{seed}", layouts, self.recipe.batches)
 
 
-def fill(signature: Signature, sources: Mapping[str, Any], key: str) -> Case:
+def fill(
+    signature: Signature,
+    sources: Mapping[str, Any],
+    key: str,
+    layouts: Mapping[str, Layout] | None = None,
+    batches: tuple[int, ...] = (),
+) -> Case:
     """Takes a signature and, by slot, arrays or Data to generate under `key`, and gives the case."""
     tensors = {}
     for name, spec in signature.inputs.items():
         source = sources[name]
         is_generated = isinstance(source, Data)
         array = source.generate(f"{key}/{name}", spec.shape, spec.dtype, signature.dtype) if is_generated else source
-        tensors[name] = array.view()
+        tensors[name] = array.view() if layouts is None else lay_out(array, layouts[name])
         tensors[name].flags.writeable = False
     OPS[signature.op].check_values(tensors, signature.attrs)
-    return Case(**vars(signature), tensors=tensors)
+    return Case(**vars(signature), tensors=tensors, layouts=layouts, batches=batches)
 
 
 def checks_of(op: Op[Any]) -> Iterator[Check]:

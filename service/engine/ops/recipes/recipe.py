@@ -35,6 +35,11 @@ class Recipe:
     """The inputs to differentiate by. By default all float inputs."""
     upstream: Data | None = None
     """The upstream gradient, whose shape is ignored. By default it is random: a constant one hides faults."""
+    layouts: Mapping[str, str] | None = None
+    """By slot, a name from LAYOUTS: for inputs, the upstream gradient and outputs. Unlisted slots are dense, and those
+    that a direction lacks are ignored. With None, the check states nothing about memory."""
+    batches: tuple[int, ...] = ()
+    """The kernel is called again on slices of so many leading rows, which should give the same bits."""
 
 
 def non_finite_upstream(
