@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 import secrets
 import time
@@ -70,22 +69,23 @@ class RemoteService:
         return self._result(_path("checks", check, "run"), options.model_dump())
 
     def verify(self, check: str, outputs: Mapping[str, Array], seed: int, policy: Policy) -> Result:
-        return self._result(_path("checks", check, "verify"), {"seed": seed, **policy.model_dump()}, _bundle(outputs))
+        query = {"seed": seed, **policy.model_dump()}
+        return self._result(_path("checks", check, "verify"), query, **_bundle(outputs))
 
     def verify_file(self, check: str, bundle: Path, seed: int, policy: Policy) -> Result:
         with bundle.open("rb") as file:
-            return self._result(_path("checks", check, "verify"), {"seed": seed, **policy.model_dump()}, file)
+            return self._result(_path("checks", check, "verify"), {"seed": seed, **policy.model_dump()}, content=file)
 
     def verify_op(self, op: str, tensors: Mapping[str, Array], attrs: Mapping[str, Any], policy: Policy) -> Result:
         query = {"attrs": json.dumps(attrs, default=_as_plain_value), **policy.model_dump()}
-        return self._result(_path("ops", op, "verify"), query, _bundle(tensors))
+        return self._result(_path("ops", op, "verify"), query, **_bundle(tensors))
 
     def verify_op_file(
         self, op: str, bundle: Path, attrs: Mapping[str, str], dtype: str | None, policy: Policy
     ) -> Result:
         query = {f"attr.{name}": text for name, text in attrs.items()} | {"dtype": dtype} | policy.model_dump()
         with bundle.open("rb") as file:
-            return self._result(_path("ops", op, "verify"), query, file)
+            return self._result(_path("ops", op, "verify"), query, content=file)
 
     def start_run(self, request: RunRequest) -> Run:
         from ..runs.models import Run
@@ -162,10 +162,10 @@ class RemoteService:
     def close(self) -> None:
         self._connection.close()
 
-    def _result(self, path: str, query: dict[str, Any], body: IO[bytes] | None = None) -> Result:
+    def _result(self, path: str, query: dict[str, Any], **body: Any) -> Result:
         from ..engine.verdict.result import Result
 
-        return self._connection.fetch(Result, "POST", path, params=query, content=body)
+        return self._connection.fetch(Result, "POST", path, params=query, **body)
 
     def _with_retries(self, model: type[Model], method: str, path: str, **request: Any) -> Model:
         """Makes a request that is safe to repeat, and rides out a server that restarts or is busy."""
@@ -197,11 +197,16 @@ def _path(*segments: str) -> str:
     return "/v1/" + "/".join(urllib.parse.quote(segment, safe="") for segment in segments)
 
 
-def _bundle(tensors: Mapping[str, Array]) -> IO[bytes]:
-    from ..engine.tensors.bundle import write_bundle
+def _bundle(tensors: Mapping[str, Array]) -> dict[str, Any]:
+    """Gives the arguments of a request whose body is a bundle, sent from the tensors' own memory."""
+    from ..engine.tensors.lazy import Checkpoint, LazyTensor
+    from ..engine.tensors.safetensors import write_safetensors
 
-    # httpx sends a file object several times faster than one large `bytes`.
-    return io.BytesIO(write_bundle(tensors, "safetensors"))
+    size, chunks = write_safetensors(Checkpoint({slot: LazyTensor.of(array) for slot, array in tensors.items()}))
+    # httpx copies what is left of a chunk after each partial send.
+    step = _UPLOAD_CHUNK_BYTES
+    content = (chunk[start : start + step] for chunk in chunks for start in range(0, len(chunk), step))
+    return {"content": content, "headers": {"Content-Length": str(size)}}
 
 
 def _as_plain_value(value: object) -> object:

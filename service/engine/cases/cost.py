@@ -5,17 +5,22 @@ import sys
 from dataclasses import dataclass
 
 from ...errors import InvalidInput
-from ..intervals.formula import BLOCK_ELEMENTS
+from ..intervals.tiles import REFERENCE_BLOCK, Grid
 from ..ops import OPS
-from ..tensors.specs import Shape
+from ..tensors.specs import GRAD, Shape
 from .case import Signature
-from .reference import split_into_rows
+from .reference import split
 from .signatures import forward_shapes
 
 # Upper estimates, each for one element. benchmarks/suites.py holds them against the peaks that it measures.
 _BYTES_TO_GENERATE_AND_RUN = 64
 _BYTES_TO_MARK = 4
 _BYTES_TO_JUDGE = 256
+# The same in a case that is cut into tiles. Its table or weight matrix is only ever copied, or widened to float32.
+_BYTES_TO_GENERATE_A_TABLE = 24
+_BYTES_TO_RUN_ON_A_TABLE = 12
+_BYTES_TO_MARK_AND_LIST = 16
+_BYTES_TO_MULTIPLY = 128
 _STEPS = 100
 # Python's own overhead for one tensor of a list, about as long as this many steps.
 _STEPS_PER_TENSOR = 10**6
@@ -67,19 +72,43 @@ def flops(signature: Signature) -> float:
 def memory(signature: Signature, runs_kernel: bool) -> float:
     """Gives an upper estimate of the peak, in bytes: the tensors, what is kept for each element, and one block."""
     stored = sum(spec.nbytes for spec in (*signature.inputs.values(), *signature.outputs.values()))
-    elements = _elements(signature) + OPS[signature.op].scratch(forward_shapes(signature), signature.attrs)
-    bytes_each = _BYTES_TO_GENERATE_AND_RUN if runs_kernel else _BYTES_TO_MARK
-    return float(stored + bytes_each * elements + _BYTES_TO_JUDGE * _elements_in_a_block(signature, elements))
-
-
-def _elements_in_a_block(signature: Signature, elements: int) -> float:
-    """Gives how many of a case's elements the judge works on at once."""
     # An op's outputs are split alike, but for the gradients of shared inputs, which come last.
     outputs = list(signature.outputs)
-    first, last = (split_into_rows(signature, output)[0] for output in (outputs[0], outputs[-1]))
-    split = min(first, last, key=len)
-    if not split:
+    splits = [split(signature, output) for output in dict.fromkeys([outputs[0], outputs[-1]])]
+    if all(each.tiles for each in splits):
+        running = _bytes_to_run_on_a_table(signature) if runs_kernel else 0
+        largest_output = max(_extent(spec.shape) for spec in signature.outputs.values())
+        # A strided tensor is copied to be hashed.
+        marking = stored + _BYTES_TO_MARK_AND_LIST * largest_output
+        judging = marking + max(_bytes_of_a_tile(each.grid) for each in splits)
+        return float(stored + max(running, judging))
+    elements = _elements(signature) + OPS[signature.op].scratch(forward_shapes(signature), signature.attrs)
+    bytes_each = _BYTES_TO_GENERATE_AND_RUN if runs_kernel else _BYTES_TO_MARK
+    block = max(_elements_in_a_block(each.grid, elements) for each in splits)
+    return float(stored + bytes_each * elements + _BYTES_TO_JUDGE * block)
+
+
+def _elements_in_a_block(grid: Grid, elements: int) -> float:
+    """Gives how many of a case's elements the judge works on at once."""
+    if not grid.cuts.row_axes:
         return elements
-    rows = max(next(iter(split.values()))[0], 1)
-    shared = sum(_extent(spec.shape) for slot, spec in signature.inputs.items() if slot not in split)
-    return min(elements, max(elements / rows, 2 * shared, BLOCK_ELEMENTS))
+    shared = sum(_extent(shape) for slot, shape in grid.inputs.items() if slot not in grid.cuts.row_axes)
+    return min(elements, max(elements / max(grid.rows, 1), 2 * shared, REFERENCE_BLOCK))
+
+
+def _bytes_of_a_tile(grid: Grid) -> int:
+    rows, columns = grid.reference_tile
+    if grid.cuts.column_axes:
+        return _BYTES_TO_MULTIPLY * grid.inputs_of(rows, columns) + _BYTES_TO_JUDGE * rows * columns
+    return _BYTES_TO_JUDGE * (grid.inputs_of(rows, columns) + rows * columns)
+
+
+def _bytes_to_run_on_a_table(signature: Signature) -> int:
+    """Gives the peak of generating the inputs and running a kernel, if the largest input is a table or a matrix."""
+    slot, table = max(signature.inputs.items(), key=lambda item: _extent(item[1].shape))
+    size = _extent(table.shape)
+    # Its gradient, or its update, is as large. A product's output may have an activation to go through.
+    has_twin = slot + GRAD in signature.outputs or not OPS[signature.op].has_gradient
+    tables = 0 if slot.endswith(GRAD) else size * (1 + has_twin)
+    running = _BYTES_TO_RUN_ON_A_TABLE * tables + _BYTES_TO_GENERATE_AND_RUN * (_elements(signature) - tables)
+    return max(_BYTES_TO_GENERATE_A_TABLE * size, running)

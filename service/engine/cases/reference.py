@@ -1,16 +1,24 @@
-"""Hands an op's formula to the judge: one output at a time, and split into rows where the op allows it."""
+"""Hands an op's formula to the judge: one output at a time, and split into parts where the op allows it."""
 
+import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..floats.formats import FORMATS
 from ..intervals.formula import Formula, Operands
 from ..intervals.interval import Interval
 from ..intervals.roles import FormatRoles
+from ..intervals.tiles import Cuts, Grid
 from ..ops import OPS
+from ..ops.base import Tiles
 from ..tensors.specs import GRAD, Shape
 from .case import Case, Signature
 from .signatures import forward_shapes, upstream_slot
+
+LARGE_TENSOR = 2**16
+"""A case is cut into tiles if one of its rows needs a tensor with more elements."""
 
 
 def split_into_rows(signature: Signature, output: str) -> tuple[Mapping[str, Shape], Any]:
@@ -28,14 +36,42 @@ def split_into_rows(signature: Signature, output: str) -> tuple[Mapping[str, Sha
     return {name: shape for name, shape in shapes.items() if name in signature.inputs}, rows.attrs
 
 
+class Split(NamedTuple):
+    """One output of a case, cut into parts."""
+
+    grid: Grid
+    attrs: Any
+    tiles: Tiles[Any] | None = None
+    """None where it is cut into the op's rows, or not at all."""
+
+
+def split(signature: Signature, output: str, may_tile: bool = True) -> Split:
+    """Takes one output of a case, and gives it cut into rows, or into tiles where a row would need too much."""
+    shapes, attrs = split_into_rows(signature, output)
+    grid = _grid(signature, output, shapes, Cuts(dict.fromkeys(shapes, 0)))
+    is_large = may_tile and grid.least_widened > LARGE_TENSOR
+    if is_large and (tiles := OPS[signature.op].tiles(forward_shapes(signature), signature.attrs, output)):
+        return Split(_grid(signature, output, tiles.shapes, tiles.cuts), tiles.attrs, tiles)
+    return Split(grid, attrs)
+
+
+def _grid(signature: Signature, output: str, reshaped: Mapping[str, Shape], cuts: Cuts) -> Grid:
+    shapes = {slot: reshaped.get(slot, spec.shape) for slot, spec in signature.inputs.items()}
+    rows = next((shapes[slot][axis] for slot, axis in cuts.row_axes.items() if slot in shapes), 1)
+    return Grid(rows, math.prod(signature.outputs[output].shape) // max(rows, 1), shapes, cuts)
+
+
 def roles_of(signature: Signature) -> FormatRoles:
     return OPS[signature.op].format_roles(signature.inputs, signature.attrs, signature.dtype)
 
 
-def formula_of(case: Case, output: str) -> Formula:
-    """Gives one output of a case as a function of its inputs."""
+def formula_of(case: Case, output: str, may_tile: bool = True) -> Formula:
+    """Gives one output of a case as a function of its inputs. Without `may_tile`, they split on their first axis."""
     op, spec, is_gradient = OPS[case.op], case.outputs[output], case.direction == "grad"
-    shapes, attrs = split_into_rows(case, output)
+    grid, attrs, tiles = split(case, output, may_tile)
+    inputs = {name: array.reshape(grid.inputs[name]) for name, array in case.tensors.items()}
+    if tiles and tiles.row_ids:
+        inputs.setdefault(tiles.row_ids, np.arange(grid.rows))
 
     def evaluate(x: Operands) -> Interval:
         if not is_gradient:
@@ -46,16 +82,17 @@ def formula_of(case: Case, output: str) -> Formula:
 
     return Formula(
         evaluate,
-        {name: array.reshape(shapes.get(name, array.shape)) for name, array in case.tensors.items()},
+        inputs,
         roles_of(case),
         FORMATS.get(spec.dtype),
         spec.shape,
-        rows=next(iter(shapes.values()))[0] if shapes else 1,
-        row_slots=frozenset(shapes),
+        rows=grid.rows,
+        row_slots=frozenset(grid.cuts.row_axes.keys() & inputs.keys()),
         keeps_sign_of_zero=op.only_moves_data and not is_gradient and spec.dtype in FORMATS,
         multiplies=op.multiplies,
-        shares_sums=op.normalises and bool(shapes),
+        shares_sums=op.normalises and bool(grid.cuts.row_axes),
         exponentiates=op.exponentiates,
         natural_size=lambda x: op.natural_size(x, attrs, output),
         lossy_form=op.lossy_form(case.attrs),
+        cuts=tiles.cuts if tiles else None,
     )

@@ -35,7 +35,8 @@ def central_differences(case: Case, slot: str, delta: float) -> Array:
     """Gives the derivative of sum(upstream * output) with respect to one input, in steps of `delta`."""
     signature = _forward(case)
     forward = Case(**vars(signature), tensors={name: case.tensors[name] for name in signature.inputs})
-    formula = formula_of(forward, next(iter(forward.outputs))).with_floats(lambda array: array.astype(np.float64))
+    formula = formula_of(forward, next(iter(forward.outputs)), may_tile=False)
+    formula = formula.with_floats(lambda array: array.astype(np.float64))
     upstream = case.tensors[upstream_slot(OPS[case.op])].astype(np.float64).reshape(formula.rows, formula.row_length)
     size = case.tensors[slot].size
     gradient = np.empty(size)

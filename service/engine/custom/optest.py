@@ -34,6 +34,7 @@ from .uploads import TensorNodes
 # Paddle's rule: below this size an expected value counts as 1, so that the error is absolute there.
 _RELATIVE_FROM = 1e-3
 _BYTES_PER_RETURNED_VALUE = 24
+_BYTES_PER_COMPARED_VALUE = 72
 _INPUTS_SCHEMA = {"type": "object", "additionalProperties": {"anyOf": [TENSOR_SCHEMA, Generated.model_json_schema()]}}
 
 Tolerance = Annotated[Real, Field(ge=0)]
@@ -103,6 +104,8 @@ def _admit(test: OpTest, signature: Signature, limits: Limits, returns_outputs: 
     if test.numeric_grad_delta:
         limits.require_flops(numeric_flops(signature), "Central differences ('numeric_grad_delta') of this case")
     values = sum(spec.size for spec in signature.outputs.values())
+    if test.has_tolerance:
+        limits.require_bytes(_BYTES_PER_COMPARED_VALUE * values, "Holding this case to a tolerance")
     if returns_outputs and _BYTES_PER_RETURNED_VALUE * values > limits.json_bytes:
         raise InvalidInput("With return_outputs, the answer could pass BF16CHECK_MAX_JSON_BYTES. Use smaller shapes.")
 
@@ -178,13 +181,13 @@ def _nearest_true_values(formula: Formula, got: Array) -> Array:
     At a tie several values are true, and where nothing is judged any is.
     """
     nearest = widen(got).reshape(formula.rows, formula.row_length)
-    for block in formula.blocks() if got.size else ():
-        rows, values = formula.restricted(block), nearest[block].reshape(-1)
-        interval = rows.interval(IDEAL)
-        reference = rows.reference()
+    for tile in formula.grid.tiles() if got.size else ():
+        part, values = formula.restricted(*tile), nearest[tile].reshape(-1)
+        interval = part.interval(IDEAL)
+        reference = part.reference()
         clipped = np.where(np.isnan(values), reference, np.clip(values, interval.low, interval.high))
-        is_free = (np.isnan(reference) & (not formula.judges_nan)) | (interval.allows_nan & np.isnan(values))
-        nearest[block] = np.where(is_free, values, clipped).reshape(-1, formula.row_length)
+        is_free = (np.isnan(reference) & (formula.output_format is None)) | (interval.allows_nan & np.isnan(values))
+        nearest[tile] = np.where(is_free, values, clipped).reshape(nearest[tile].shape)
     return nearest
 
 

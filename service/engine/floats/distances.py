@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .formats import Array, FloatFormat
+from .formats import Array, FloatFormat, binade
 
 HISTOGRAM_BINS = {"0": 0, "1": 1, "2": 2, "3-4": 4, "5-16": 16, "17+": np.inf}
 
@@ -31,7 +31,21 @@ def ulps(got: Array, reference: Array, output_format: FloatFormat | None) -> Arr
     return np.where(np.isnan(distance), np.inf, distance)
 
 
+def ulps_beyond(least: float, got: Array, reference: Array, output_format: FloatFormat) -> Array:
+    """Takes an output as it is stored, and gives those of its finite `ulps` that pass `least`, and a few others."""
+    with np.errstate(all="ignore"):
+        error = widen(got)
+        error -= reference
+        # No step is finer than this part of its value's binade, which is cheaper to find than the step.
+        allowed = binade(reference)
+        allowed *= least * 2 * output_format.unit_roundoff
+        chosen = np.flatnonzero(np.abs(error, out=error) > allowed)
+    return ulps(widen(got[chosen]), reference[chosen], output_format)
+
+
 def histogram(distances: Array) -> Array:
     """Counts of elements that are not correctly rounded, by whole steps."""
-    steps = np.maximum(np.rint(distances), 1)
-    return np.bincount(np.searchsorted(list(HISTOGRAM_BINS.values()), steps), minlength=len(HISTOGRAM_BINS))
+    *ends, _ = HISTOGRAM_BINS.values()
+    steps = np.clip(np.rint(distances), 1, ends[-1] + 1).astype(np.intp)
+    counts = np.bincount(steps, minlength=int(ends[-1]) + 2)
+    return np.add.reduceat(counts, [0, *(int(end) + 1 for end in ends)])

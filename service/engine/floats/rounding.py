@@ -12,6 +12,7 @@ CACHED_ELEMENTS = 2**15
 
 # More, as this path has no temporaries, and in a server each NumPy call waits for the interpreter's lock again.
 _HALVED_ELEMENTS = 2**20
+_WORTH_TWO_STEPS = 2**11
 
 
 def round_nearest_even(values: Array, target: FloatFormat) -> Array:
@@ -22,7 +23,27 @@ def round_nearest_even(values: Array, target: FloatFormat) -> Array:
     if not target.is_ieee_dtype:
         return encode(values, target, "nearest_even")
     with np.errstate(all="ignore"):
-        return np.asarray(values).astype(target.dtype)
+        array = np.asarray(values)
+        is_long = array.size >= _WORTH_TWO_STEPS and array.flags.c_contiguous
+        if is_long and target is BFLOAT16 and array.dtype == np.float64:
+            return _by_way_of_float32(array.reshape(-1)).reshape(array.shape)
+        return array.astype(target.dtype)
+
+
+def _by_way_of_float32(values: Array) -> Array:
+    """Takes flat float64 values, and gives them in bfloat16, four times as fast as the cast does.
+
+    Every bfloat16 tie is a float32, so rounding twice can err only where the first step moves a value onto a tie.
+    """
+    rounded = np.empty(values.size, BFLOAT16.dtype)
+    for start in range(0, values.size, CACHED_ELEMENTS):
+        block, result = values[start : start + CACHED_ELEMENTS], rounded[start : start + CACHED_ELEMENTS]
+        result[...] = single = block.astype(np.float32)
+        is_tie = single.view(np.uint32).astype(np.uint16) == 0x8000
+        if is_tie.any():
+            moved = np.flatnonzero(is_tie & (single != block))
+            result[moved] = block[moved]
+    return rounded
 
 
 def round_toward_zero(values: Array, target: FloatFormat) -> Array:

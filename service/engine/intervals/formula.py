@@ -1,4 +1,4 @@
-"""One output of a case as a function of its inputs, ready to be run at any precision and on any of its rows."""
+"""One output of a case as a function of its inputs, ready to be run at any precision and on any part of it."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -12,9 +12,9 @@ from ..tensors.specs import GRAD, list_slot
 from .interval import Interval
 from .precision import REFERENCE, Precision
 from .roles import FormatRoles
+from .tiles import ALL, Cuts, Grid, Part, as_part, distinct
 
-BLOCK_ELEMENTS = 2**15
-"""Rows are judged in blocks of about this size, whose temporaries stay in the cache."""
+_PATTERNS = 2**16
 
 
 class Operands:
@@ -63,6 +63,13 @@ class Bounds:
     def accepts(self, values: Array) -> Array:
         return np.asarray(((self.low <= values) & (values <= self.high)) | (self.maybe_nan & np.isnan(values)))
 
+    def is_finite_at_pole(self, values: Array) -> Array:
+        """Gives where a finite value stands at a pole.
+
+        Dividing by a zero of unknown sign gives bounds at both infinities, and none of the numbers between them.
+        """
+        return np.asarray((self.low == -np.inf) & (self.high == np.inf) & np.isfinite(values))
+
 
 @dataclass(frozen=True)
 class Formula:
@@ -75,7 +82,7 @@ class Formula:
     rows: int = 1
     """The output, in C order, falls into this many equal parts that can be computed apart."""
     row_slots: frozenset[str] = frozenset()
-    """The inputs whose first axis runs over those rows. The others are shared by all rows."""
+    """The inputs that are split into those rows, along their first axis unless `cuts` names another."""
     keeps_sign_of_zero: bool = False
     multiplies: bool = False
     """It is a matrix product or a convolution."""
@@ -86,47 +93,45 @@ class Formula:
     """Gives how large the elements would be if nothing cancelled: one number, or an array of the output's size."""
     lossy_form: str | None = None
     """In words, a form of it that kernels ship though it loses accuracy."""
+    cuts: Cuts | None = None
+    """For a large case that is cut finer than `row_slots` can say."""
 
     @property
     def case_format(self) -> FloatFormat:
         return self.roles.stage
-
-    @property
-    def judges_nan(self) -> bool:
-        """Says whether a NaN reference demands NaN. In an integer output it marks an element that is not judged."""
-        return self.output_format is not None
 
     @cached_property
     def row_length(self) -> int:
         return math.prod(self.shape) // max(self.rows, 1)
 
     @cached_property
-    def rows_per_block(self) -> int:
-        per_row = [self.inputs[slot].size // max(self.rows, 1) for slot in self.row_slots]
-        shared = [array.size for slot, array in self.inputs.items() if slot not in self.row_slots]
-        # Shared inputs are widened again for each block, so a block is no smaller than they are.
-        return max(max([BLOCK_ELEMENTS, *shared]) // max(1, self.row_length, *per_row), 1)
+    def grid(self) -> Grid:
+        shapes = {slot: array.shape for slot, array in self.inputs.items()}
+        return Grid(self.rows, self.row_length, shapes, self.cuts or Cuts(dict.fromkeys(self.row_slots, 0)))
 
-    @cached_property
-    def most_terms(self) -> int:
-        """No sum in one row has more terms than the row has inputs."""
-        return sum(
-            array.size // max(self.rows, 1) if slot in self.row_slots else array.size
-            for slot, array in self.inputs.items()
-        )
+    @property
+    def rows_per_block(self) -> int:
+        return self.grid.rows_per_block
+
+    def uncut_axes(self, slot: str) -> list[int]:
+        """Gives the axes of an input that every part of the formula takes whole, such as those that it sums over."""
+        cut = (self.grid.cuts.row_axes.get(slot), self.grid.cuts.column_axes.get(slot))
+        return [axis for axis in range(self.inputs[slot].ndim) if axis not in cut]
 
     def blocks(self) -> Iterator[slice]:
-        """Yields the ranges of rows that are judged together."""
+        """Yields ranges of whole rows. A large product needs less memory in the parts that `grid.tiles` gives."""
         for start in range(0, self.rows, self.rows_per_block):
             yield slice(start, min(start + self.rows_per_block, self.rows))
 
-    def restricted(self, rows: slice | Array) -> "Formula":
-        """Takes a slice of rows or their indices, and gives the same formula on those rows."""
+    def restricted(self, rows: Part, columns: Part = ALL) -> "Formula":
+        """Takes some rows, and gives the same formula on those. Only a formula with column axes leaves out columns."""
         if not self.row_slots:
             return self
-        inputs = {slot: array[rows] if slot in self.row_slots else array for slot, array in self.inputs.items()}
-        count = len(inputs[next(iter(self.row_slots))])
-        return replace(self, inputs=inputs, rows=count, shape=(count, self.row_length))
+        height, width = _count(rows, self.rows), _count(columns, self.row_length)
+        assert width == self.row_length or self.grid.cuts.column_axes
+        return replace(
+            self, inputs=self.grid.cuts.apply(self.inputs, rows, columns), rows=height, shape=(height, width)
+        )
 
     def with_inputs(self, changed: Mapping[str, Array]) -> "Formula":
         return replace(self, inputs={**self.inputs, **changed})
@@ -144,16 +149,41 @@ class Formula:
         """Gives the flat float64 output."""
         return self.interval(REFERENCE).low
 
+    def references(self) -> Iterator[tuple[slice, slice, Array]]:
+        """Yields the rows and columns of each tile of an output that is not empty, with its flat reference."""
+        slot = self._lone_16_bit_input()
+        if slot is None:
+            for rows, columns in self.grid.tiles():
+                yield rows, columns, self.restricted(rows, columns).reference()
+            return
+        array = self.inputs[slot]
+        patterns = np.arange(_PATTERNS, dtype=np.uint16).view(array.dtype).reshape(-1, *array.shape[1:])
+        table = replace(self.with_inputs({slot: patterns}), rows=_PATTERNS, shape=(_PATTERNS,)).reference()
+        for rows, columns in self.grid.tiles():
+            yield rows, columns, table.take(array[rows].view(np.uint16).ravel())
+
+    def _lone_16_bit_input(self) -> str | None:
+        """Gives the slot, if each element depends on one 16-bit value alone, and a table of them all is the cheaper."""
+        if self.cuts or self.row_length != 1 or len(self.row_slots) != 1 or self.rows < 2 * _PATTERNS:
+            return None
+        (slot,) = self.row_slots
+        array = self.inputs[slot]
+        return slot if array.size == self.rows and array.itemsize == 2 and format_of(array) else None
+
     def around(self, elements: Array) -> tuple["Formula", Array]:
-        """Takes ascending flat indices, and gives the formula on just their rows, and their indices in it."""
-        row, column = np.divmod(elements, self.row_length)
-        starts_row = np.diff(row, prepend=-1) != 0
-        return self.restricted(row[starts_row]), (np.cumsum(starts_row) - 1) * self.row_length + column
+        """Takes ascending flat indices, and gives the formula on just what they need, and their indices in it."""
+        if not self.row_slots:
+            return self, elements
+        row, column = self.grid.coordinates(elements)
+        rows, row = distinct(row)
+        if not self.grid.cuts.column_axes:
+            return self.restricted(as_part(rows)), row * self.row_length + column
+        columns, column = distinct(column)
+        return self.restricted(as_part(rows), as_part(columns)), row * columns.size + column
 
     def in_batches(self, elements: Array) -> Iterator[Array]:
-        """Cuts ascending flat indices into runs that each touch at most one block's number of rows."""
-        row_starts = np.flatnonzero(np.diff(elements // self.row_length, prepend=-1))
-        yield from np.split(elements, row_starts[self.rows_per_block :: self.rows_per_block]) if elements.size else ()
+        """Cuts ascending flat indices into ascending groups, each of which needs at most one block or tile."""
+        return (elements[batch] for batch in self.grid.batches(elements))
 
     def bounds(self, precision: Precision, elements: Array | None = None) -> Bounds:
         """Gives what the output may hold at a precision: all of it, or at the ascending flat indices `elements`."""
@@ -181,6 +211,10 @@ class Formula:
                 low, high = np.minimum(low, low.astype(np.float32)), np.maximum(high, high.astype(np.float32))
             low, high = (precision.round(end, target).astype(np.float64) for end in (low, high))
         return Bounds(low, high, maybe_nan, may_flush)
+
+
+def _count(part: Part, length: int) -> int:
+    return len(range(length)[part]) if isinstance(part, slice) else len(part)
 
 
 def _is_flushable(float_format: FloatFormat | None) -> bool:

@@ -13,6 +13,7 @@ from ..floats.formats import FORMATS, Array
 from ..intervals.formula import Operands
 from ..intervals.interval import Interval
 from ..intervals.roles import FormatRoles
+from ..intervals.tiles import Cuts
 from ..tensors.specs import Shape, TensorSpec
 from .attributes import Attributes
 from .recipes.recipe import Recipe
@@ -51,6 +52,18 @@ class Rows(Generic[Attrs]):
     shapes: Shapes
     """New shapes for the inputs that are split and for the main output. The other inputs are shared."""
     attrs: Attrs
+
+
+@dataclass(frozen=True)
+class Tiles(Generic[Attrs]):
+    """The same case, reshaped so that one of its outputs can be cut along other axes than the inputs' first."""
+
+    shapes: Shapes
+    """New shapes for any inputs, the upstream gradient among them."""
+    attrs: Attrs
+    cuts: Cuts
+    row_ids: str | None = None
+    """The slot that names the rows of a sparse table. A dense table gets it too, so that a part knows its rows."""
 
 
 class Routes(NamedTuple):
@@ -102,6 +115,13 @@ class Op(ABC, Generic[Attrs]):
         """Takes the inputs' shapes, and gives the case split into rows, or None to have it judged whole.
 
         Rows let a large case be judged in bounded memory.
+        """
+        return None
+
+    def tiles(self, shapes: Shapes, attrs: Attrs, slot: str) -> Tiles[Attrs] | None:
+        """Takes the inputs' shapes and an output or a gradient, and gives a finer split of it than `rows`, or None.
+
+        It is asked only where one row would need a large tensor, such as a weight matrix that all rows share.
         """
         return None
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from ..floats.formats import Array
 from ..intervals.formula import Operands
 from ..intervals.interval import Interval
 from ..intervals.sums import scattered
-from ..tensors.specs import Shape
+from ..intervals.tiles import Cuts
+from ..tensors.specs import GRAD, Shape
 from .attributes import Attributes, Integer
-from .base import IDS, Op, Rows, Shapes, Slot, require_shape
-from .geometry.sparse_rows import locate
+from .base import IDS, Op, Rows, Shapes, Slot, Tiles, require_shape
+from .geometry.sparse_rows import among, locate
 from .recipes.generators import Data, constant, every_pattern, given, integers, normal, uniform
 from .recipes.recipe import FORWARD, Recipe
 
@@ -25,11 +27,21 @@ class LookupAttributes(Attributes):
     padding_idx: Annotated[Integer, Field(ge=-1, description="The id that gives zeros; -1 is none")] = -1
 
 
+def _is_real(ids: Array, attrs: LookupAttributes) -> Array:
+    return np.asarray(ids != attrs.padding_idx) if attrs.padding_idx >= 0 else np.ones(ids.size, bool)
+
+
 def find_rows(tensors: Mapping[str, Array], attrs: LookupAttributes) -> tuple[Array, Array]:
     """Gives which of the flattened ids are no padding, and the rows of W that those name."""
     ids = tensors["Ids"].ravel()
-    is_real = ids != attrs.padding_idx if attrs.padding_idx >= 0 else np.ones(ids.size, bool)
+    is_real = _is_real(ids, attrs)
     return is_real, locate(ids[is_real], "Ids", len(tensors["W"]), tensors.get("W.rows"), "W")
+
+
+def _rows_in_use(tensors: Mapping[str, Array], attrs: LookupAttributes) -> dict[str, Array]:
+    """Gives W as a sparse table that holds only the rows that Ids name."""
+    used = np.unique(find_rows(tensors, attrs)[1])
+    return {"W": tensors["W"][used], "W.rows": tensors["W.rows"][used] if "W.rows" in tensors else used}
 
 
 @dataclass(frozen=True)
@@ -59,6 +71,12 @@ class Lookup(Op[LookupAttributes]):
         count = math.prod(shapes["Ids"])
         return Rows({"Ids": (count,), "Out": (count, shapes["W"][1])}, attrs)
 
+    def tiles(self, shapes: Shapes, attrs: LookupAttributes, slot: str) -> Tiles[LookupAttributes]:
+        if slot.endswith(GRAD):
+            return Tiles({}, attrs, Cuts({"W": 0, "W.rows": 0}), row_ids="W.rows")
+        cuts = Cuts({"Ids": 0}, tables=frozenset({"W", "W.rows"}), gather=partial(_rows_in_use, attrs=attrs))
+        return Tiles({"Ids": (math.prod(shapes["Ids"]),)}, attrs, cuts)
+
     def check_values(self, tensors: Mapping[str, Array], attrs: LookupAttributes) -> None:
         find_rows(tensors, attrs)
 
@@ -72,8 +90,11 @@ class Lookup(Op[LookupAttributes]):
         return Interval(np.where(is_real[:, None], value, -0.0), value, x.precision)
 
     def backward(self, x: Operands, attrs: LookupAttributes, slot: str) -> Interval:
-        (is_real, rows), (height, width) = find_rows(x.arrays, attrs), x.arrays["W"].shape
-        return scattered(x.upstream.reshape((is_real.size, width)).moved(lambda values: values[is_real]), rows, height)
+        ids, (height, width) = x.arrays["Ids"].ravel(), x.arrays["W"].shape
+        real = np.flatnonzero(_is_real(ids, attrs))
+        is_held, rows = among(ids[real], x.arrays.get("W.rows"))
+        terms = x.upstream.reshape((ids.size, width)).moved(lambda values: values[real[is_held]])
+        return scattered(terms, rows, height)
 
     def variants(self, shapes: Shapes, attrs: LookupAttributes) -> Iterable[Mapping[str, Any]]:
         return [{"padding_idx": -1}] if attrs.padding_idx >= 0 else []

@@ -13,9 +13,10 @@ from ..intervals.choices import forms
 from ..intervals.formula import Operands
 from ..intervals.interval import Interval
 from ..intervals.sums import Bilinear, dot, total_or_product_with_ones
-from ..tensors.specs import Shape
+from ..intervals.tiles import Cuts
+from ..tensors.specs import GRAD, Shape
 from .attributes import Attributes, Count, Real
-from .base import WEIGHT, Attrs, Op, Rows, Shapes, Slot, require_shape
+from .base import WEIGHT, Attrs, Op, Rows, Shapes, Slot, Tiles, require_shape
 from .curves import curve
 from .geometry.products import Product, plan_flattened, plan_matmul
 from .recipes.matmul import fc_recipes, matmul_recipes, mul_recipes
@@ -99,6 +100,10 @@ class _ProductOp(Op[Attrs]):
     @abstractmethod
     def plan(self, left: Shape, right: Shape, attrs: Attrs) -> Product: ...
 
+    @abstractmethod
+    def on_matrices(self, plan: Product, attrs: Attrs) -> Attrs:
+        """Gives the attributes for the same product, with both operands reshaped to matrices."""
+
     def _plan(self, shapes: Shapes, attrs: Attrs) -> Product:
         return self.plan(shapes[self.inputs[0].name], shapes[self.inputs[1].name], attrs)
 
@@ -111,6 +116,29 @@ class _ProductOp(Op[Attrs]):
     def steps(self, shapes: Shapes, attrs: Attrs) -> int:
         plan = self._plan(shapes, attrs)
         return 2 * math.prod(plan.batch) * plan.m * plan.k * plan.n
+
+    def tiles(self, shapes: Shapes, attrs: Attrs, slot: str) -> Tiles[Attrs] | None:
+        plan, left, right = self._plan(shapes, attrs), self.inputs[0].name, self.inputs[1].name
+        batch, upstream = math.prod(plan.batch), "Out" + GRAD
+        if math.prod(plan.y_shape[:-2]) > 1 or (plan.transpose_x and batch > 1):
+            return None
+        matrices = {
+            left: (batch * plan.x_shape[-2], plan.x_shape[-1]),
+            right: plan.y_shape[-2:],
+            "Bias": (plan.n,),
+            upstream: (batch * plan.m, plan.n),
+        }
+        # Each of the product's three dimensions, with the axis that it is in each tensor.
+        m = {left: int(plan.transpose_x), upstream: 0}
+        k = {left: int(not plan.transpose_x), right: int(plan.transpose_y)}
+        n = {right: int(not plan.transpose_y), upstream: 1, "Bias": 0}
+        cuts = {
+            "Out": Cuts(m, n),
+            left + GRAD: Cuts(k, m) if plan.transpose_x else Cuts(m, k),
+            right + GRAD: Cuts(n, k) if plan.transpose_y else Cuts(k, n),
+            "Bias" + GRAD: Cuts(n),
+        }
+        return Tiles(matrices, self.on_matrices(plan, attrs), cuts[slot])
 
     def forward(self, x: Operands, attrs: Attrs, slot: str) -> Interval:
         maps = self._maps(x, attrs)
@@ -134,6 +162,9 @@ class Matmul(_ProductOp[MatmulAttributes]):
 
     def plan(self, left: Shape, right: Shape, attrs: MatmulAttributes) -> Product:
         return plan_matmul(left, right, attrs.transpose_X, attrs.transpose_Y)
+
+    def on_matrices(self, plan: Product, attrs: MatmulAttributes) -> MatmulAttributes:
+        return attrs.model_copy(update={"transpose_X": plan.transpose_x, "transpose_Y": plan.transpose_y})
 
     def scratch(self, shapes: Shapes, attrs: MatmulAttributes) -> int:
         plan = self._plan(shapes, attrs)
@@ -167,6 +198,9 @@ class Mul(_ProductOp[MulAttributes]):
     def plan(self, left: Shape, right: Shape, attrs: MulAttributes) -> Product:
         return plan_flattened(left, right, attrs.x_num_col_dims, attrs.y_num_col_dims, ("X", "Y"))
 
+    def on_matrices(self, plan: Product, attrs: MulAttributes) -> MulAttributes:
+        return MulAttributes()
+
     def rows(self, shapes: Shapes, attrs: MulAttributes) -> Rows[MulAttributes]:
         plan = self._plan(shapes, attrs)
         return Rows({"X": plan.x_shape, "Out": (plan.m, plan.n)}, attrs.model_copy(update={"x_num_col_dims": 1}))
@@ -190,9 +224,17 @@ class Fc(_ProductOp[FcAttributes]):
         require_shape(shapes, "Bias", [(plan.n,), (1, plan.n)], f"for W {list(shapes['W'])}")
         return {"Out": plan.output_shape}
 
+    def on_matrices(self, plan: Product, attrs: FcAttributes) -> FcAttributes:
+        return attrs.model_copy(update={"in_num_col_dims": 1})
+
     def rows(self, shapes: Shapes, attrs: FcAttributes) -> Rows[FcAttributes]:
         plan = self._plan(shapes, attrs)
-        return Rows({"Input": plan.x_shape, "Out": (plan.m, plan.n)}, attrs.model_copy(update={"in_num_col_dims": 1}))
+        return Rows({"Input": plan.x_shape, "Out": (plan.m, plan.n)}, self.on_matrices(plan, attrs))
+
+    def tiles(self, shapes: Shapes, attrs: FcAttributes, slot: str) -> Tiles[FcAttributes] | None:
+        # An activation's slope needs the forward product, whose sums run across the tiles of these two gradients.
+        needs_whole_sums = attrs.activation_type and slot in ("Input" + GRAD, "W" + GRAD)
+        return None if needs_whole_sums else super().tiles(shapes, attrs, slot)
 
     def _affine(self, x: Operands, attrs: FcAttributes) -> Interval:
         maps, biases = self._maps(x, attrs), [x["Bias"]] if "Bias" in x else []

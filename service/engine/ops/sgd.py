@@ -10,9 +10,10 @@ from ..intervals.choices import forms
 from ..intervals.formula import Operands
 from ..intervals.interval import Interval, joined
 from ..intervals.sums import scattered
+from ..intervals.tiles import Cuts
 from .attributes import Attributes
-from .base import IDS, WEIGHT, Op, Rows, Shapes, Slot, each_element, require_shape
-from .geometry.sparse_rows import locate
+from .base import IDS, WEIGHT, Op, Rows, Shapes, Slot, Tiles, each_element, require_shape
+from .geometry.sparse_rows import among, locate
 from .recipes.generators import EDGE_LENGTHS, NON_FINITE, Data, constant, given, integers, magnitudes, normal, uniform
 from .recipes.recipe import WIDE_RANGE, Recipe
 
@@ -61,6 +62,10 @@ class Sgd(Op[Attributes]):
     def rows(self, shapes: Shapes, attrs: Attributes) -> Rows[Attributes] | None:
         return None if "Grad.rows" in shapes else each_element(shapes, attrs, ("LearningRate",), "ParamOut")
 
+    def tiles(self, shapes: Shapes, attrs: Attributes, slot: str) -> Tiles[Attributes] | None:
+        cuts = Cuts({"Param": 0, "Param.rows": 0})
+        return Tiles({}, attrs, cuts, row_ids="Param.rows") if "Grad.rows" in shapes else None
+
     def check_values(self, tensors: Mapping[str, Array], attrs: Attributes) -> None:
         if "Grad.rows" in tensors:
             find_targets(tensors)
@@ -68,7 +73,8 @@ class Sgd(Op[Attributes]):
     def forward(self, x: Operands, attrs: Attributes, slot: str) -> Interval:
         rate = x["LearningRate"].reshape(())
         if "Grad.rows" in x:
-            return _sparse_step(x["Param"], x["Grad"], rate, find_targets(x.arrays))
+            is_held, targets = among(x.arrays["Grad.rows"], x.arrays.get("Param.rows"))
+            return _sparse_step(x["Param"], x["Grad"].moved(lambda values: values[is_held]), rate, targets)
         return x["Param"] - rate * x["Grad"]
 
     def recipes(self) -> Iterator[Recipe]:

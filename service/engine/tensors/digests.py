@@ -1,11 +1,16 @@
 """SHA-256 of tensors: of their little-endian bytes in C order, whatever their layout in memory."""
 
 import hashlib
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
 from ..floats.formats import Array
+
+_WORTH_A_THREAD_BYTES = 2**21
 
 
 def _bytes_of(array: Array) -> memoryview:
@@ -24,3 +29,17 @@ def digest_all(tensors: Mapping[str, Array]) -> str:
         running.update(f"{slot} {array.dtype.name} {list(array.shape)}\n".encode())
         running.update(_bytes_of(array))
     return running.hexdigest()
+
+
+def start_digest_all(tensors: Mapping[str, Array]) -> Callable[[], str]:
+    """Takes tensors by slot, and gives a function that returns their `digest_all`.
+
+    Large ones are hashed on another thread meanwhile, unless this process is to keep to one, as a worker may be.
+    """
+    size = sum(array.nbytes for array in tensors.values())
+    if size < _WORTH_A_THREAD_BYTES or os.environ.get("OMP_NUM_THREADS") == "1":
+        return partial(digest_all, tensors)
+    thread = ThreadPoolExecutor(1)
+    hashing = thread.submit(digest_all, tensors)
+    thread.shutdown(wait=False)
+    return hashing.result

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import IO, Any
+from io import BufferedIOBase
+from typing import IO, Any, cast
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ..floats.formats import Array
 BLOCK_BYTES = 2**22
 MAX_DIMENSIONS = 32
 _MAX_BYTES = 2**62
+_CUT_SHORT = "The file ends before its data does: it is cut short. Copy it again."
 
 Shape = tuple[int, ...]
 Chunk = bytes | memoryview
@@ -24,6 +26,8 @@ class LazyTensor:
     shape: Shape
     blocks: Callable[[], Iterator[Array]]
     """The elements as flat, contiguous arrays, in C order and native byte order."""
+    read_into: Callable[[Array], None] | None = None
+    """Fills a flat array with them all, where that spares a copy."""
 
     @classmethod
     def of(cls, array: Array) -> "LazyTensor":
@@ -48,6 +52,9 @@ class LazyTensor:
 
     def load(self) -> Array:
         flat, filled = np.empty(self.size, self.dtype), 0
+        if self.read_into:
+            self.read_into(flat)
+            return flat.reshape(self.shape)
         for block in self.blocks():
             flat[filled : filled + block.size] = block
             filled += block.size
@@ -115,7 +122,7 @@ def read_blocks(stream: IO[bytes], dtype: np.dtype[Any], elements: int) -> Itera
         wanted = min(step, elements - start) * dtype.itemsize
         data = stream.read(wanted)
         if len(data) != wanted:
-            raise InvalidInput("The file ends before its data does: it is cut short. Copy it again.")
+            raise InvalidInput(_CUT_SHORT)
         yield np.frombuffer(data, dtype).astype(native(dtype), copy=False)
 
 
@@ -126,4 +133,9 @@ def stored_at(stream: IO[bytes], offset: int, dtype: np.dtype[Any], shape: Shape
         stream.seek(offset)
         return read_blocks(stream, dtype, math.prod(shape))
 
-    return LazyTensor(native(dtype), shape, blocks)
+    def read_into(flat: Array) -> None:
+        stream.seek(offset)
+        if cast(BufferedIOBase, stream).readinto(flat.view(np.uint8).data) != flat.nbytes:
+            raise InvalidInput(_CUT_SHORT)
+
+    return LazyTensor(native(dtype), shape, blocks, read_into if dtype.isnative else None)

@@ -1,11 +1,12 @@
 """Gives each element of an output the strictest grade whose interval holds it.
 
 A correctly rounded element lies in every interval, so most elements need the reference alone. Intervals are computed
-for the rows that hold the others, a block at a time and the strictest grade first.
+for the rows, and in a large product the columns, that hold the others: a block at a time, and the strictest
+grade first.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..floats import distances
 from ..floats.formats import BFLOAT16, Array
 from ..intervals.formula import Formula
 from ..intervals.precision import Precision
+from ..intervals.tiles import BLOCK_ELEMENTS, Part
 from .policy import GRADES, Grade, Policy
 from .ranking import EXACT, Ranking
 from .report import Element
@@ -33,14 +35,17 @@ class _Suspects(NamedTuple):
     reference: Array
     distance: Array
 
+    def at(self, chosen: Part) -> "_Suspects":
+        return _Suspects(*(each[chosen] for each in self))
+
 
 @dataclass(frozen=True)
 class _Kept:
     """One of the worst elements so far."""
 
     element: Element
-    is_outside: bool
-    distance: float
+    order: tuple[bool, float, int]
+    """The worst is the least."""
 
 
 class Grading:
@@ -85,8 +90,7 @@ class Grading:
 
     def precision(self, grade: Grade) -> Precision:
         """Gives the roundings that this grading allows at a grade."""
-        precision = self.policy.precision(grade, self.formula.roles)
-        return precision if self.allows_worst_sums or grade == "exact" else replace(precision, probable_errors=1)
+        return self.policy.precision(grade, self.formula.roles, self.allows_worst_sums)
 
     @property
     def careful_precision(self) -> Precision:
@@ -104,32 +108,40 @@ class Grading:
         return [self._element(suspects, ranking, at) for at in range(places.size)]
 
     def _batches(self) -> Iterator[_Suspects]:
-        """Gives the suspects of as many blocks together as make half a block of rows."""
+        """Gives the suspects in groups that are ranked together. Where they are few, those of many tiles join."""
         waiting: list[_Suspects] = []
-        rows = 0
-        for block in self.formula.blocks() if self.got.size else ():
-            suspects = self._compare(block)
-            if suspects.places.size:
+        count = 0
+        for rows, columns, reference in self.formula.references() if self.got.size else ():
+            if suspects := self._compare(rows, columns, reference):
                 waiting.append(suspects)
-                rows += 1 + int(np.count_nonzero(np.diff(suspects.places // self.formula.row_length)))
-            if waiting and (2 * rows > self.formula.rows_per_block or block.stop == self.formula.rows):
-                yield _Suspects(*map(np.concatenate, zip(*waiting, strict=True)))
-                waiting, rows = [], 0
+                count += suspects.places.size
+            if 2 * count > BLOCK_ELEMENTS:
+                yield from self._regrouped(waiting)
+                waiting, count = [], 0
+        yield from self._regrouped(waiting) if waiting else ()
 
-    def _compare(self, block: slice) -> _Suspects:
-        """Holds a block of rows against the rounded reference, and gives the elements that differ."""
-        start = block.start * self.formula.row_length
-        reference = self.formula.restricted(block).reference()
-        got = self.got[start : start + reference.size]
+    def _regrouped(self, of_tiles: list[_Suspects]) -> Iterator[_Suspects]:
+        suspects = _Suspects(*map(np.concatenate, zip(*of_tiles, strict=True)))
+        if self.formula.grid.cuts.column_axes and len(of_tiles) > 1:
+            suspects = suspects.at(np.argsort(suspects.places, kind="stable"))
+        return map(suspects.at, self.formula.grid.batches(suspects.places))
+
+    def _compare(self, rows: slice, columns: slice, reference: Array) -> _Suspects | None:
+        """Holds a tile against its rounded reference, and gives the elements that differ, if any do."""
+        length, width = self.formula.row_length, columns.stop - columns.start
+        got = self.got.reshape(-1, length)[rows, columns].ravel()
         index, due = self._differences(got, reference)
-        self.is_inexact[start + index] = True
         self._note_largest(reference)
-
-        value, target = distances.widen(got[index]), self.formula.output_format
-        distance = distances.ulps(value, reference[index], target)
-        self.histogram += distances.histogram(distances.ulps(value, due, target))
-        self._note_max_ulp(distance, got, reference)
-        return _Suspects(start + index, reference[index], distance)
+        suspects = None
+        if index.size:
+            places = rows.start * length + columns.start + index + index // width * (length - width)
+            self.is_inexact[places] = True
+            value, true, target = distances.widen(got[index]), reference[index], self.formula.output_format
+            suspects = _Suspects(places, true, distances.ulps(value, true, target))
+            self.histogram += distances.histogram(distances.ulps(value, due, target))
+            self.max_ulp = max(self.max_ulp, suspects.distance.max())
+        self._note_roundings(got, reference)
+        return suspects
 
     def _differences(self, got: Array, reference: Array) -> tuple[Array, Array]:
         """Gives the places at which the output is not the rounded reference, and that value at each."""
@@ -141,6 +153,8 @@ class Grading:
             return index, reference[index]
         rounded = self.precision("exact").round(reference, target)
         index = np.flatnonzero(rounded.view(target.bits_dtype) != got.view(target.bits_dtype))
+        if not index.size:
+            return index, reference[:0]
         # Other bits may still be the same value: NaN is compared by class, and the sign of zero seldom counts.
         value, due = distances.widen(got[index]), rounded[index].astype(np.float64)
         differs = ~(np.isnan(value) & np.isnan(due)) & ((value != due) | self.formula.keeps_sign_of_zero)
@@ -154,12 +168,12 @@ class Grading:
             largest = sizes[sizes <= target.largest].max(initial=0)
         self.largest = max(self.largest, largest)
 
-    def _note_max_ulp(self, suspects_distance: Array, got: Array, reference: Array) -> None:
-        self.max_ulp = max(self.max_ulp, suspects_distance.max(initial=0))
-        of_correct_rounding = 1 if self.policy.rounding == "toward_zero" else 0.5
-        if self.max_ulp < of_correct_rounding:
-            everywhere = distances.ulps(distances.widen(got), reference, self.formula.output_format)
-            self.max_ulp = max(self.max_ulp, everywhere.max(initial=0, where=everywhere <= 1))
+    def _note_roundings(self, got: Array, reference: Array) -> None:
+        """Counts the correctly rounded elements towards `max_ulp`, until it is more than any of them can be off."""
+        target = self.formula.output_format
+        if target and self.max_ulp < (1 if self.policy.rounding == "toward_zero" else 0.5):
+            farther = distances.ulps_beyond(self.max_ulp, got, reference, target)
+            self.max_ulp = farther.max(initial=self.max_ulp, where=farther <= 1)
 
     def _grade(self, suspects: _Suspects) -> None:
         places, got = suspects.places, distances.widen(self.got[suspects.places])
@@ -188,16 +202,18 @@ class Grading:
             self.may_be_far[places[chosen]] = ~(error[chosen] < self.far(places[chosen], reference[chosen]))
 
     def _keep_worst(self, suspects: _Suspects, ranking: Ranking) -> None:
-        """Merges a batch into the worst elements so far: those outside first, then by distance.
-
-        Both sorts are stable, so the earlier of two equals stays ahead.
-        """
-        is_outside, distance = ranking.is_outside, suspects.distance
-        least = self._worst[-1].distance if len(self._worst) == _WORST_KEPT else 0.0
-        candidates = np.flatnonzero(is_outside | (distance >= least))
-        for at in candidates[np.lexsort((-distance[candidates], ~is_outside[candidates]))[:_WORST_KEPT]]:
-            self._worst.append(_Kept(self._element(suspects, ranking, at), is_outside[at], distance[at]))
-        self._worst = sorted(self._worst, key=lambda kept: (not kept.is_outside, -kept.distance))[:_WORST_KEPT]
+        """Merges a batch into the worst elements so far: those outside first, then by distance, then by place."""
+        for is_outside in (True, False):
+            last = self._worst[-1].order if len(self._worst) == _WORST_KEPT else (True, 0.0, 0)
+            if last[0] < (not is_outside):
+                return
+            least = -last[1] if last[0] != is_outside else 0
+            among = np.flatnonzero((ranking.is_outside == is_outside) & (suspects.distance >= least))
+            for at in among[_farthest(suspects.distance[among])]:
+                order = (not is_outside, -suspects.distance[at], suspects.places[at])
+                if len(self._worst) < _WORST_KEPT or order < self._worst[-1].order:
+                    kept = _Kept(self._element(suspects, ranking, at), order)
+                    self._worst = sorted([*self._worst, kept], key=lambda each: each.order)[:_WORST_KEPT]
 
     def _element(self, suspects: _Suspects, ranking: Ranking, at: int) -> Element:
         flat, target = int(suspects.places[at]), self.formula.output_format
@@ -211,3 +227,11 @@ class Grading:
             high=ranking.high[at],
             interval=GRADES[ranking.shown_ranks[at]],
         )
+
+
+def _farthest(distance: Array) -> Array:
+    """Gives the indices of the few largest distances. Among equal ones they are the first."""
+    if distance.size <= _WORST_KEPT:
+        return np.arange(distance.size)
+    least = np.partition(distance, -_WORST_KEPT)[-_WORST_KEPT]
+    return np.append(np.flatnonzero(distance > least), np.flatnonzero(distance == least)[:_WORST_KEPT])

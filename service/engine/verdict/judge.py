@@ -9,7 +9,7 @@ from ..cases.reference import formula_of
 from ..cases.signatures import require_spec
 from ..floats.distances import HISTOGRAM_BINS
 from ..floats.formats import Array
-from ..tensors.digests import digest, digest_all
+from ..tensors.digests import digest, start_digest_all
 from ..tensors.specs import TensorSpec
 from .findings import diagnose
 from .grading import Grading
@@ -50,6 +50,7 @@ def judge(
     `overrun` names the outputs whose guard bytes changed. `labels` are further fields of the Result.
     """
     require_outputs(case, outputs)
+    inputs_sha256 = start_digest_all(case.tensors)
     verdicts = [_judge_output(case, name, outputs[name], policy) for name in case.outputs if name in outputs]
     reports = [verdict.report for verdict in verdicts]
     findings = [finding for verdict in verdicts for finding in verdict.findings]
@@ -73,7 +74,7 @@ def judge(
         grade=max((report.grade for report in reports), key=GRADES.index),
         findings=sorted(findings, key=lambda finding: not finding.fails),
         outputs=reports,
-        inputs_sha256=digest_all(case.tensors),
+        inputs_sha256=inputs_sha256(),
         **labels,
     )
     return _without_misleading_findings(result)

@@ -23,7 +23,8 @@ class Ranking:
 
         Without `allows_worst_sums`, a float32 sum may err only by its probable error.
         """
-        self._formula, self._policy, self._index, self._got = formula, policy, index, got
+        self._formula, self._index = formula.around(index)
+        self._policy, self._got = policy, got
         self._required = GRADES.index(policy.require)
         self._allows_worst_sums = allows_worst_sums
         self.ranks = np.full(index.size, WRONG)
@@ -47,8 +48,7 @@ class Ranking:
         self.is_outside: Array = self.ranks > self._required
 
     def _precision(self, rank: int) -> Precision:
-        precision = self._policy.precision(GRADES[rank], self._formula.roles)
-        return precision if self._allows_worst_sums or rank == EXACT else replace(precision, probable_errors=1)
+        return self._policy.precision(GRADES[rank], self._formula.roles, self._allows_worst_sums)
 
     def _unranked(self) -> Array:
         return np.flatnonzero(self.ranks == WRONG)
@@ -60,7 +60,7 @@ class Ranking:
         """
         for rank in ranks:
             self._try(rank, self._unranked(), replace(self._precision(rank), probable_errors=1))
-        if self._allows_worst_sums and self._formula.most_terms >= SHORTEST:
+        if self._allows_worst_sums and self._formula.grid.most_terms >= SHORTEST:
             was_unranked = self.ranks == WRONG
             self._try_unranked(ranks)
             self.is_improbable = was_unranked & (self.ranks != WRONG)
@@ -124,8 +124,7 @@ class Ranking:
         got = self._got[chosen]
         is_flushed = bounds.may_flush & (got == 0) & ((bounds.low != 0) | (bounds.high != 0))
         # A flushed divisor leaves nothing known, and gives infinity or NaN.
-        is_pole = (bounds.low == -np.inf) & (bounds.high == np.inf)
-        return np.asarray((self._accepts(bounds, got) | is_flushed) & ~(is_pole & np.isfinite(got)))
+        return np.asarray((self._accepts(bounds, got) | is_flushed) & ~bounds.is_finite_at_pole(got))
 
     def _try_lossy_forms(self) -> None:
         """Ranks and marks the elements that only a lossy form explains. Such a form excuses no NaN or infinity.

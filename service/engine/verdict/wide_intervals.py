@@ -23,22 +23,22 @@ class FarElements:
 
 def far_elements(grading: Grading) -> FarElements:
     """Takes a graded output, and gives the elements that passed though they are far from every true value."""
-    unproven, excused = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    is_unproven, is_excused = np.zeros((2, grading.got.size), bool)
     with np.errstate(all="ignore"):
         for batch in grading.formula.in_batches(np.flatnonzero(grading.may_be_far)):
             found = _sort_batch(grading, batch)
-            unproven.append(found.unproven)
-            excused.append(found.excused)
-    return FarElements(np.concatenate(unproven), np.concatenate(excused))
+            is_unproven[found.unproven] = is_excused[found.excused] = True
+    return FarElements(np.flatnonzero(is_unproven), np.flatnonzero(is_excused))
 
 
 def _sort_batch(grading: Grading, places: Array) -> FarElements:
     """Takes ascending flat indices that may be far, and gives those that are, by kind."""
     got = widen(grading.got[places])
-    true, within_range = _true_values(grading, grading.formula, places)
+    formula, within = grading.formula.around(places)
+    true, within_range = _true_values(grading, formula, within)
     is_near = _is_near(grading, places, got, true)
     if grading.flushed:
-        of_flushed_inputs, _ = _true_values(grading, grading.formula.with_floats(flush_subnormals), places)
+        of_flushed_inputs, _ = _true_values(grading, formula.with_floats(flush_subnormals), within)
         is_near |= _is_near(grading, places, got, of_flushed_inputs)
     needs_no_width = true.accepts(got) | ~np.isfinite(true.low) | ~within_range.accepts(got)
     is_excused = ~is_near & ~np.isfinite(got) & needs_no_width
@@ -62,6 +62,4 @@ def _is_near(grading: Grading, places: Array, got: Array, true: Bounds) -> Array
     value, low, high = (np.clip(each, -target.largest, target.largest) for each in (got, true.low, true.high))
     nearest = np.clip(value, low, high)
     is_near = np.abs(value - nearest) <= grading.far(places, nearest) + target.spacing(value)
-    # Dividing by a zero of unknown sign gives either infinity, and none of the numbers between them.
-    is_pole = (true.low == -np.inf) & (true.high == np.inf)
-    return np.asarray(is_near & ~(is_pole & np.isfinite(got)))
+    return np.asarray(is_near & ~true.is_finite_at_pole(got))

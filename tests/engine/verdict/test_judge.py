@@ -8,7 +8,7 @@ import pytest
 from bf16check.engine.cases.catalog import find_check
 from bf16check.engine.floats.formats import BFLOAT16
 from bf16check.engine.floats.rounding import round_toward_zero
-from bf16check.engine.intervals import formula
+from bf16check.engine.intervals import tiles
 from bf16check.engine.verdict.judge import judge
 from bf16check.engine.verdict.policy import Policy
 from tests.cases import NUMPY, case_of, kinds, reference_of, stored, verdict
@@ -67,7 +67,8 @@ def test_the_verdict_does_not_depend_on_the_size_of_a_block(name, monkeypatch):
     case = find_check(name).case()
     outputs = {slot: stored(reference_of(case, slot) * 1.02) for slot in list(case.outputs)[:1]}
     whole = verdict(case, outputs).outputs
-    monkeypatch.setattr(formula, "BLOCK_ELEMENTS", 100)
+    monkeypatch.setattr(tiles, "BLOCK_ELEMENTS", 100)
+    monkeypatch.setattr(tiles, "REFERENCE_BLOCK", 200)
     assert verdict(case, outputs).outputs == whole
     assert whole[0].outside or whole[0].grade == "staged"
 

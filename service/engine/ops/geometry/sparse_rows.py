@@ -20,3 +20,12 @@ def locate(ids: Array, ids_slot: str, height: int, rows: Array | None, table_slo
     if stray.size:
         raise InvalidInput(f"{ids_slot} holds {stray[0]}, which is not among {table_slot}.rows.")
     return np.asarray(first[np.searchsorted(known, ids)])
+
+
+def among(ids: Array, rows: Array | None) -> tuple[Array, Array]:
+    """Takes valid ids and the row ids of a part of their table, and gives which ids name its rows, and which rows."""
+    if rows is None:
+        return np.ones(ids.size, bool), ids.astype(np.int64)
+    order = np.argsort(rows)
+    first, past = (np.searchsorted(rows[order], ids, side) for side in ("left", "right"))
+    return first < past, order[first[first < past]]

@@ -12,6 +12,7 @@ from ...floats.distances import widen
 from ...floats.formats import Array
 from ...intervals.formula import Bounds, Formula
 from ...intervals.precision import REFERENCE, Precision
+from ...intervals.tiles import ALL
 from ..grading import Grading
 from ..report import FindingKind
 
@@ -35,24 +36,26 @@ class Cause:
 
 class Evidence:
     def __init__(self, case: Case, output: str, grading: Grading, unproven: Array) -> None:
-        """Takes one graded output of a case, and draws the sample of rows that causes are tried on.
+        """Takes one graded output of a case, and draws the sample that causes are tried on.
 
         `unproven` holds the flat indices of elements that pass only by the width of their interval.
         """
         self.case, self.output, self.grading = case, output, grading
         whole = grading.formula
         rows = _sampled_rows(grading, unproven)
-        self.formula = whole.restricted(rows)
-        self.index = (rows[:, None] * whole.row_length + np.arange(whole.row_length)).ravel()
+        columns = _sampled_columns(grading, unproven, rows) if whole.grid.cuts.column_axes else ALL
+        self.formula = whole.restricted(rows, columns)
+        self.index = (rows[:, None] * whole.row_length + np.arange(whole.row_length)[columns]).ravel()
         """Where the sample's elements lie in the flat output."""
         self.got = widen(grading.got[self.index])
         self.reference = self.formula.reference()
         self.is_outside: Array = grading.is_outside[self.index]
-        self.is_unproven = np.isin(self.index, unproven)
+        self.is_unproven = np.searchsorted(unproven, self.index, "right") > np.searchsorted(unproven, self.index)
         self.has_failed = grading.outside > 0
         self.format = whole.output_format
         self.allowed = grading.careful_precision
-        self.is_judged = ~np.isnan(self.reference) | whole.judges_nan
+        self.is_judged = ~np.isnan(self.reference) | (self.format is not None)
+        """In an integer output, a NaN reference marks an element that has no right value."""
 
     def simulate(self, formula: Formula | None = None, **roundings: Any) -> Array:
         """Gives the formula's output in plain arithmetic, with these fields of a Precision really applied."""
@@ -97,8 +100,8 @@ class Evidence:
         if self.has_failed:
             return bool(telling.any())
         # A gradient at one repeated input has one rounding too, however many upstream values it multiplies.
-        first_input = next(iter(self.formula.inputs.values())).astype(np.float64)
-        return min(self.distinct(telling), np.unique(np.abs(first_input)).size) >= BEYOND_CHANCE
+        first_input = next(iter(self.formula.inputs.values()))
+        return _has_many_sizes(self.reference[telling]) and _has_many_sizes(first_input)
 
     @property
     def has_many_rows(self) -> bool:
@@ -149,14 +152,44 @@ def share(holds: Array, among: Array) -> float:
     return int(np.count_nonzero(holds & among)) / max(int(np.count_nonzero(among)), 1)
 
 
+def _has_many_sizes(values: Array) -> bool:
+    """Says whether the values differ beyond chance. The first few mostly settle it, and spare sorting them all."""
+    parts = (values.flat[: 16 * BEYOND_CHANCE], values)
+    return any(np.unique(np.abs(part.astype(np.float64))).size >= BEYOND_CHANCE for part in parts)
+
+
 def _sampled_rows(grading: Grading, unproven: Array) -> Array:
     """Gives rows spread evenly over the output, which can refute a hypothesis, and as many that went wrong."""
     formula = grading.formula
-    wanted = max(SAMPLE_ELEMENTS // formula.row_length // 2, min(formula.rows_per_block, 16))
-    marked = grading.is_outside if grading.outside else grading.is_inexact
-    # A stride that is not a whole number keeps the sample from falling into step with the data.
-    spread = np.linspace(0, formula.rows - 1, min(wanted, formula.rows)).astype(np.int64)
+    wanted = max(SAMPLE_ELEMENTS // formula.row_length // 2, min(formula.rows_per_block, _MANY_ROWS))
+    if formula.grid.cuts.column_axes:
+        height = formula.grid.tile(SAMPLE_ELEMENTS)[0]
+        wanted = height if height == formula.rows else height // 2
+    marked = _marked(grading)
     thinning = max(int(np.count_nonzero(marked)) // (64 * SAMPLE_ELEMENTS), 1)
-    wrong = np.flatnonzero(marked.reshape(formula.rows, -1)[::thinning].any(1)) * thinning
+    wrong = np.flatnonzero(marked[::thinning].any(1)) * thinning
     wrong = np.append(wrong, np.append(np.argmax(marked), unproven[:1]) // formula.row_length)
+    return _spread_and_wrong(formula.rows, wrong, wanted)
+
+
+def _sampled_columns(grading: Grading, unproven: Array, rows: Array) -> Array:
+    """Gives columns as `_sampled_rows` gives rows, for a product whose whole rows would need too large an operand."""
+    formula, marked = grading.formula, _marked(grading)
+    wanted = formula.grid.tile(SAMPLE_ELEMENTS)[1]
+    if wanted == formula.row_length:
+        return np.arange(wanted)
+    wrong = np.flatnonzero(marked[rows].any(0))
+    wrong = np.append(wrong, np.append(np.argmax(marked), unproven[:1]) % formula.row_length)
+    return _spread_and_wrong(formula.row_length, wrong, wanted // 2)
+
+
+def _marked(grading: Grading) -> Array:
+    """Gives the elements that a cause has to explain, as a matrix."""
+    return (grading.is_outside if grading.outside else grading.is_inexact).reshape(grading.formula.rows, -1)
+
+
+def _spread_and_wrong(length: int, wrong: Array, wanted: int) -> Array:
+    """Gives so many indices that are spread over a length, and as many of the `wrong` ones, the last among them."""
+    # A stride that is not a whole number keeps the sample from falling into step with the data.
+    spread = np.linspace(0, length - 1, min(wanted, length)).astype(np.int64)
     return np.union1d(spread, wrong[np.linspace(0, wrong.size - 1, min(wanted, wrong.size)).astype(np.int64)])

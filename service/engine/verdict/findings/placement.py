@@ -99,8 +99,7 @@ def dropped_terms(e: Evidence) -> Cause | None:
 def _axes_within_a_row(formula: Formula) -> Iterator[tuple[str, int]]:
     for slot, array in formula.inputs.items():
         if format_of(array):
-            first = 1 if slot in formula.row_slots else 0
-            yield from ((slot, axis) for axis in range(first, array.ndim))
+            yield from ((slot, axis) for axis in formula.uncut_axes(slot))
 
 
 def _omissions(slot: str, length: int, multiplies: bool) -> Iterator[tuple[slice, str]]:

@@ -4,8 +4,6 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from ....errors import InvalidInput
 from ...cases.case import Case
 from ...cases.reference import formula_of
@@ -34,9 +32,8 @@ def wrong_variant(e: Evidence) -> Cause | None:
     if not e.is_enough(e.is_suspect):
         return None
     for variant in _variants(e.case, e.output):
-        length = variant.formula.row_length
-        is_affordable = np.unique(e.index // length).size * length <= max(_MOST_ELEMENTS, e.index.size)
-        if is_affordable and e.matches(variant.formula, e.index):
+        formula, places = variant.formula.around(e.index)
+        if formula.rows * formula.row_length <= max(_MOST_ELEMENTS, e.index.size) and e.matches(formula, places):
             return Cause(variant.kind, f"The output matches this op {variant.phrase} ({e.example(e.is_suspect)}).")
     return None
 

@@ -1,0 +1,44 @@
+"""A large product or table is judged in tiles, and gets the verdict that it would get whole."""
+
+import numpy as np
+import pytest
+
+from bf16check.engine.cases import reference
+from bf16check.engine.intervals import tiles
+from bf16check.engine.verdict.judge import judge
+from bf16check.engine.verdict.policy import Policy
+from tests.cases import NUMPY, stored
+from tests.engine.ops.random_cases import describe, random_cases
+
+
+def with_tiny_tiles(monkeypatch):
+    monkeypatch.setattr(reference, "LARGE_TENSOR", 0)
+    sizes = {"BLOCK_ELEMENTS": 8, "REFERENCE_BLOCK": 16, "REFERENCE_TILE": 12, "INTERVAL_TILE": 6, "_SHORTEST_SIDE": 2}
+    for name, size in sizes.items():
+        monkeypatch.setattr(tiles, name, size)
+
+
+def spoilt(array, random):
+    """A quarter of the elements are a step or so off, and a quarter far."""
+    factors = random.choice([1, 1, 1.008, 1.5], array.shape)
+    return stored(array.astype(np.float64) * factors, array.dtype.name)
+
+
+def figures(result):
+    """Without an interval's ends: a tile's few inputs may prove a sum exact, where all of them together do not."""
+    ends = {"worst": {"__all__": {"low", "high"}}}
+    return result.status, [report.model_dump(exclude=ends) for report in result.outputs]
+
+
+@pytest.mark.parametrize("op", ["matmul", "mul", "fc", "lookup_table", "lookup_table_v2", "sgd"])
+def test_tiles_change_no_figure_of_a_verdict(op, monkeypatch):
+    random, tiled = np.random.default_rng(0), 0
+    for case in random_cases(op, "bfloat16")[:24]:
+        outputs = {slot: spoilt(array, random) for slot, array in NUMPY.run(case, "cpu").outputs.items()}
+        whole = judge(case, outputs, Policy())
+        with monkeypatch.context() as patches:
+            with_tiny_tiles(patches)
+            tiled += any(reference.split(case, slot).tiles for slot in outputs)
+            in_tiles = judge(case, outputs, Policy())
+        assert figures(in_tiles) == figures(whole), describe(case)
+    assert tiled >= 8
