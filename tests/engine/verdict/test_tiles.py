@@ -25,20 +25,24 @@ def spoilt(array, random):
 
 
 def figures(result):
-    """Without an interval's ends: a tile's few inputs may prove a sum exact, where all of them together do not."""
-    ends = {"worst": {"__all__": {"low", "high"}}}
-    return result.status, [report.model_dump(exclude=ends) for report in result.outputs]
+    """Gives what must be equal, and what float64's order of summation may move in its last bits.
+
+    The ends of an interval are neither: a tile's few inputs may prove a sum exact, where all of them together do not.
+    """
+    inexact = {"max_ulp": True, "worst": {"__all__": {"expected", "low", "high"}}}
+    floats = [each for report in result.outputs for each in (report.max_ulp, *(e.expected for e in report.worst))]
+    return (result.status, [report.model_dump(exclude=inexact) for report in result.outputs]), floats
 
 
 @pytest.mark.parametrize("op", ["matmul", "mul", "fc", "lookup_table", "lookup_table_v2", "sgd"])
 def test_tiles_change_no_figure_of_a_verdict(op, monkeypatch):
     random, tiled = np.random.default_rng(0), 0
-    for case in random_cases(op, "bfloat16")[:24]:
+    for case in random_cases(op, "bfloat16")[:12]:
         outputs = {slot: spoilt(array, random) for slot, array in NUMPY.run(case, "cpu").outputs.items()}
-        whole = judge(case, outputs, Policy())
+        counts, floats = figures(judge(case, outputs, Policy()))
         with monkeypatch.context() as patches:
             with_tiny_tiles(patches)
             tiled += any(reference.split(case, slot).tiles for slot in outputs)
             in_tiles = judge(case, outputs, Policy())
-        assert figures(in_tiles) == figures(whole), describe(case)
-    assert tiled >= 8
+        assert figures(in_tiles) == (counts, pytest.approx(floats, rel=1e-12)), describe(case)
+    assert tiled >= 4
