@@ -2,6 +2,7 @@
 
 Tensors go by position: the upstream gradient if there is one, the required slots, and then the optional ones.
 A list slot is one list. Attributes go by keyword, under the op's names or under PyTorch's.
+A parameter `out` gets memory for the main output, or for the gradients.
 """
 
 from collections.abc import Callable, Mapping
@@ -15,13 +16,15 @@ from ..engine.backends.torch.tensors import to_tensor
 from ..engine.cases.case import Signature
 from ..engine.cases.catalog import CheckInfo
 from ..engine.floats.formats import FORMATS, Array
-from ..engine.tensors.specs import GRAD, Shape, list_slot
+from ..engine.tensors.specs import GRAD, Shape, TensorSpec, list_slot
 from ..engine.verdict.judge import require_outputs
 from ..errors import InvalidInput
 from . import pytorch_names
 from .arrays import arrays_by_slot
+from .contract import Contract
+from .handover import Handover, stated_layout
 from .op_declaration import OpDeclaration
-from .parameters import Parameters, holds, needs_value, parameter_names
+from .parameters import OUT, Parameters, holds, needs_value, parameter_names
 from .pytorch_names import Inexpressible, PyTorchName
 from .untested import Gap, Skip
 
@@ -38,6 +41,15 @@ class Call:
     """The inputs that the function takes in another shape than the check's."""
     pairs_for_ints: list[str] = field(default_factory=list)
     """The parameters that get (height, width), though their defaults suggest that they may only take an int."""
+    out: dict[str, TensorSpec] = field(default_factory=dict)
+    """The results for which the function is given memory."""
+
+    @property
+    def layouts(self) -> dict[str, str]:
+        """By slot, the layouts other than `dense` in which the function gets tensors."""
+        specs = {**self.signature.inputs, **self.out}
+        names = {slot: stated_layout(self.check, slot, spec.shape).name for slot, spec in specs.items()}
+        return {slot: name for slot, name in names.items() if name != "dense"}
 
     def keeps(self, tensor: str) -> bool:
         """Whether an input or a gradient of the check is part of the case that is run."""
@@ -55,8 +67,14 @@ class Caller:
     """Calls one function on the checks of one op. Without a `torch_device` it gets NumPy arrays."""
 
     def __init__(
-        self, function: Callable[..., Any], op: OpDeclaration, direction: str, torch_device: str | None
+        self,
+        function: Callable[..., Any],
+        op: OpDeclaration,
+        direction: str,
+        torch_device: str | None,
+        contract: Contract | None = None,
     ) -> None:
+        self.contract = contract or Contract()
         self._function, self._op, self._torch_device = function, op, torch_device
         self.parameters = Parameters(function, self._op, direction)
 
@@ -65,34 +83,43 @@ class Caller:
         call = Call(check)
         self._add_attributes(call)
         self._leave_out_slots(call)
+        self._add_out(call)
+        for slot, layout in call.layouts.items():
+            self.contract.admit(slot, layout, is_output=slot in call.out)
         return call
 
-    def arguments(self, call: Call, inputs: Mapping[str, Array]) -> dict[str, Any]:
-        """Gives the function's tensors by slot. They are copies, since it may write to them."""
-        tensors: dict[str, Any] = {}
+    def hand_over(self, call: Call, inputs: Mapping[str, Array]) -> Handover:
+        """Gives the function's tensors. They are copies, since it may write to them."""
+        handover = Handover(call.check, self._torch_device)
         for name, array in inputs.items():
-            shaped = array.reshape(call.reshaped.get(name, array.shape))
-            copy = np.array(shaped, order="F" if name in call.check.transposed else "C")
-            tensors[name] = to_tensor(copy, self._torch_device) if self._torch_device else copy
-        return {slot: _slot_value(tensors, slot) for slot in self.parameters.slots}
+            handover.add_input(name, array, call.reshaped.get(name, array.shape))
+        for name, spec in call.out.items():
+            handover.add_output(name, spec)
+        return handover
 
-    def invoke(self, call: Call, arguments: Mapping[str, Any]) -> Any:
+    def invoke(self, call: Call, handover: Handover) -> Any:
         """Calls the function, and gives what it returns."""
+        arguments = {slot: _slot_value(handover.inputs, slot) for slot in self.parameters.slots}
         by_position = [arguments[slot] for slot in self.parameters.slots_by_position]
         while len(by_position) > self.parameters.fewest_by_position and by_position[-1] is None:
             by_position.pop()
         by_keyword = {name: arguments[slot] for slot, name in self.parameters.slots_by_keyword.items()}
+        if call.out:
+            by_keyword[OUT] = self._out_argument(call, handover)
         return self._function(*by_position, **by_keyword, **deepcopy(call.keywords))
 
-    def read_outputs(self, call: Call, returned: Any) -> dict[str, Array]:
-        """Takes one tensor, a sequence in the slots' order or a mapping by slot, and gives the outputs that are due.
+    def name_results(self, call: Call, returned: Any) -> dict[str, Any]:
+        """Takes one tensor, a sequence in the slots' order or a mapping by slot, and gives the tensors by slot."""
+        named = _by_name(returned, self._result_names(call.check))
+        return {name: value for name, value in named.items() if value is not None}
+
+    def read_outputs(self, call: Call, given: Mapping[str, Any]) -> dict[str, Array]:
+        """Takes the function's results by slot, and gives the outputs that are due.
 
         Gradients that are not asked for are dropped. Anything else that does not fit raises `InvalidInput`.
         """
         check, due = call.check, call.signature
-        names = self._gradient_names(check) if check.direction == "grad" else list(check.outputs)
-        unwanted = set(names) - set(due.outputs)
-        given = {name: value for name, value in _by_name(returned, names).items() if value is not None}
+        unwanted = set(self._result_names(check)) - set(due.outputs)
         outputs = arrays_by_slot({name: value for name, value in given.items() if name not in unwanted})
         for slot, shape in call.reshaped.items():
             gradient = outputs.get(slot + GRAD)
@@ -100,6 +127,31 @@ class Caller:
                 outputs[slot + GRAD] = gradient.reshape(check.inputs[slot].shape)
         require_outputs(due, outputs)
         return outputs
+
+    def _add_out(self, call: Call) -> None:
+        """An `out` that has a default is left alone in checks that state no layouts, so both paths are tested."""
+        check, parameter = call.check, self.parameters.out
+        if parameter is None or (check.layouts is None and not needs_value(parameter)):
+            return
+        if check.direction == "forward":
+            call.out = dict([next(iter(check.outputs.items()))])
+            return
+        for slot, spec in call.signature.inputs.items():
+            if slot + GRAD in self._gradient_names(check):
+                call.out[slot + GRAD] = spec.model_copy(update={"shape": call.reshaped.get(slot, spec.shape)})
+
+    def _out_argument(self, call: Call, handover: Handover) -> Any:
+        """Gives `out` in the form in which the function would return it: one tensor, or a tuple of gradients."""
+        if call.check.direction == "forward":
+            return next(iter(handover.outputs.values()))
+        names = self._gradient_names(call.check)
+        while names[-1] not in call.out and not self.parameters.takes(names[-1].removesuffix(GRAD)):
+            names.pop()
+        gradients = tuple(handover.outputs.get(name) for name in names)
+        return gradients if len(names) > 1 or any(slot.is_list for slot in self._op.inputs) else gradients[0]
+
+    def _result_names(self, check: CheckInfo) -> list[str]:
+        return self._gradient_names(check) if check.direction == "grad" else list(check.outputs)
 
     def _add_attributes(self, call: Call) -> None:
         attrs = call.check.attrs

@@ -8,6 +8,7 @@ from ..engine.options import RunOptions
 from ..engine.verdict.policy import Policy
 from ..errors import InvalidInput
 from .calling import Caller
+from .contract import DECLARED, Contract, Layouts, Names
 from .interface import Service
 from .report import CheckFailed, Report
 from .trial import Trial
@@ -34,6 +35,8 @@ def check_function(
     device: str,
     raises: bool,
     acknowledge: Collection[str] | bool,
+    layouts: Layouts,
+    overwrites: Names,
     policy: Mapping[str, str],
 ) -> Report:
     """Takes the arguments of `Client.check`, and gives the function's report."""
@@ -47,16 +50,19 @@ def check_function(
         )
 
     torch_device = device if tensors == "torch" else None
-    trial = Trial(service, Caller(function, service.op(op), direction, torch_device), options)
+    declared = service.op(op)
+    contract = Contract.parse(declared, layouts, overwrites)
+    trial = Trial(service, Caller(function, declared, direction, torch_device, contract), options)
     report = Report([trial.result_of(check) for check in checks], dict(trial.gaps))
     if direction == "grad" and not report.passed and _is_forward(function, op, dtype, torch_device, trial):
         reason = f"{trial.caller.parameters.how_to_call()} It seems to be the forward function."
         report = Report([trial.without_verdict(check, "error", reason) for check in checks])
 
     name = getattr(function, "__name__", "function")
-    keywords = dict(
+    keywords: dict[str, object] = dict(
         dtype=dtype, direction=direction, seed=seed, repeat=repeat, tensors=tensors, device=device, **policy
     )
+    keywords |= {"layouts": layouts, "overwrites": overwrites or None}
     stated = "".join(f", {key}={value!r}" for key, value in keywords.items() if value != _DEFAULTS.get(key))
     for result in report.results:
         result.reproduce = f"client.check({name}, {op!r}, select={result.check!r}{stated})"
@@ -103,7 +109,7 @@ def _is_forward(function: Callable[..., Any], op: str, dtype: str, torch_device:
 def _warn(report: Report, subject: str, acknowledge: Collection[str] | bool) -> None:
     if acknowledge is True:
         return
-    gaps = {gap: checks for gap, checks in report.gaps.items() if gap.name not in (acknowledge or ())}
+    gaps = {gap: checks for gap, checks in report.gaps.items() if gap.name not in (*DECLARED, *(acknowledge or ()))}
     if not gaps:
         return
     names = list(dict.fromkeys([*(acknowledge or ()), *(gap.name for gap in gaps)]))

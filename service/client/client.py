@@ -23,6 +23,7 @@ from ..workers.spawning import embed_in_callers_program
 from . import converting, runs
 from .arrays import arrays_by_slot
 from .checking import check_function
+from .contract import Layouts, Names
 from .interface import connect
 from .report import Report
 from .runs import RunFilter
@@ -103,6 +104,8 @@ class Client:
         device: str = "cpu",
         raises: bool = True,
         acknowledge: Collection[str] | bool = (),
+        layouts: Layouts = None,
+        overwrites: Names = (),
         **policy: str,
     ) -> Report:
         """Checks a function against the named checks of an op, and raises `CheckFailed` unless it passes.
@@ -112,6 +115,10 @@ class Client:
         inputs that the function lacks, and skipped if it needs an attribute that the function lacks. Either gives an
         `UntestedWarning`, unless `acknowledge` lists that input or attribute, or is True. `select` holds globs over
         all checks of the op, in place of `suite`.
+
+        The tensors are views, laid out as the check states, and a parameter `out` gets memory for the result.
+        `layouts` names the only layouts that the function takes, such as "dense", for all slots or in a dict by slot.
+        `overwrites` names the inputs that it may write to.
         """
         __tracebackhide__ = True
         return check_function(
@@ -128,6 +135,8 @@ class Client:
             device=device,
             raises=raises,
             acknowledge=acknowledge,
+            layouts=layouts,
+            overwrites=overwrites,
             policy=policy,
         )
 

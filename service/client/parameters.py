@@ -12,6 +12,8 @@ from .pytorch_names import PyTorchName
 
 _BY_POSITION = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _BY_KEYWORD = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
+OUT = "out"
+"""The parameter that takes memory for the result."""
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
@@ -35,6 +37,7 @@ class Parameters:
         self.slots_by_position = self.slots if self._has(Parameter.VAR_POSITIONAL) else self.slots[: len(self._leading)]
         self.fewest_by_position = sum(needs_value(each) for each in self._leading)
         self.slots_by_keyword = self._named_tensors()
+        self.out = self.keywords.get(OUT) if self._is_out(self.keywords.get(OUT)) else None
         self.attributes = self._attributes()
         self.pytorch_names = self._pytorch_names()
         if not self._can_be_called():
@@ -67,6 +70,11 @@ class Parameters:
         # `block=128` is a setting of the function's own, whatever slot comes next.
         return parameter.name not in self._attribute_names and (parameter.default is None or needs_value(parameter))
 
+    def _is_out(self, parameter: Parameter | None) -> bool:
+        is_named = parameter is not None and parameter.name == OUT and parameter.kind in _BY_KEYWORD
+        is_a_slot = any(OUT in parameter_names(slot) for slot in self._optional)
+        return parameter is not None and is_named and self._may_be_tensor(parameter) and not is_a_slot
+
     def _leading_tensors(self) -> list[Parameter]:
         """The parameters that take tensors by position. Those of the required slots do so whatever their names."""
         positional = [each for each in self._all if each.kind in _BY_POSITION]
@@ -74,7 +82,7 @@ class Parameters:
         for number, parameter in enumerate(positional[len(self._required) :]):
             others = self._optional[:number] + self._optional[number + 1 :]
             names_another_slot = any(parameter.name in parameter_names(slot) for slot in others)
-            if names_another_slot or not self._may_be_tensor(parameter):
+            if names_another_slot or self._is_out(parameter) or not self._may_be_tensor(parameter):
                 break
             leading.append(parameter)
         return leading
@@ -114,7 +122,7 @@ class Parameters:
         return is_redundant or follows_another_library
 
     def _can_be_called(self) -> bool:
-        given = self._attribute_names | set(self.slots_by_keyword.values())
+        given = self._attribute_names | set(self.slots_by_keyword.values()) | ({OUT} if self.out else set())
         lacking = [each for each in self._all[len(self._leading) :] if needs_value(each) and each.name not in given]
         takes_required = len(self.slots_by_position) >= len(self._required)
         return takes_required and self.fewest_by_position <= len(self.slots) and not lacking

@@ -2,19 +2,48 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from ..engine.cases.batches import Batch
 from ..engine.cases.catalog import CheckInfo
 from ..engine.floats.formats import Array
 from ..engine.options import RunOptions
+from ..engine.tensors.layouts import BROADCASTS
+from ..engine.verdict.batch_invariance import BatchTrial
 from ..engine.verdict.judge import worst_of
+from ..engine.verdict.report import Finding
 from ..engine.verdict.result import Result, Status
+from ..engine.verdict.side_effects import with_findings
 from ..errors import InvalidInput, TooLarge
 from .calling import Call, Caller
+from .contract import written_broadcast
 from .interface import Service
 from .untested import Gap, Skip
+
+
+class Outcome(NamedTuple):
+    """What one call of the function gave."""
+
+    outputs: dict[str, Array]
+    findings: list[Finding]
+    """Of writes that it should not have made."""
+    in_place: set[str]
+    """The inputs that it changed and returned."""
+
+
+class Raised(Exception):
+    """The function raised `error`."""
+
+    def __init__(self, call: Call, error: Exception) -> None:
+        stated = ", ".join(f"{slot} is {layout}" for slot, layout in call.layouts.items())
+        hint = f" (Here {stated}. If the function is not meant for that, say so with `layouts=`.)" if stated else ""
+        super().__init__(f"The function raised {type(error).__name__}: {error}{hint}")
+        self.error = error
 
 
 @dataclass
@@ -40,6 +69,11 @@ class Trial:
             return self.without_verdict(check, "skipped", skip.gap.reason)
         self.gaps.update(call.left_out)
         result.warnings += [f"It ran without {gap.name}: {gap.reason}." for gap in call.left_out]
+        result.warnings += [
+            f"The function takes no `out`, so the layout {layout.name} of {slot} was not tested."
+            for slot, layout in (check.layouts or {}).items()
+            if slot in call.signature.outputs and layout.name != "dense" and slot not in call.out
+        ]
         return result
 
     def without_verdict(self, check: CheckInfo, status: Status, reason: str) -> Result:
@@ -61,22 +95,69 @@ class Trial:
         return worst_of(results)
 
     def _attempt(self, call: Call, inputs: Mapping[str, Array]) -> Result:
-        arguments = self.caller.arguments(call, inputs)
+        try:
+            outcome = self.compute(call, inputs)
+            result = with_findings(self.judge(call, inputs, outcome.outputs), outcome.findings)
+            result = self._with_batches(call, inputs, outcome.outputs, result)
+        except Raised as raised:
+            self._skip_if_written_broadcast(call, inputs)
+            self.first_exception = self.first_exception or raised.error
+            return self.without_verdict(call.check, "error", str(raised))
+        except InvalidInput as fault:
+            return self.without_verdict(call.check, "failed", str(fault))
+        if result.status != "passed":
+            self._skip_if_written_broadcast(call, inputs)
+        return result
+
+    def compute(self, call: Call, inputs: Mapping[str, Array]) -> Outcome:
+        """Calls the function once. Raises `Skip`, `Raised`, or `InvalidInput` for outputs that do not fit."""
+        handover = self.caller.hand_over(call, inputs)
         try:
             # The checks feed overflows and NaNs on purpose, and a test suite may turn warnings into errors.
             with np.errstate(all="ignore"):
-                returned = self.caller.invoke(call, arguments)
+                returned = self.caller.invoke(call, handover)
         except Exception as error:
             _skip_if_declined(call, error)
-            self.first_exception = self.first_exception or error
-            return self.without_verdict(call.check, "error", f"The function raised {type(error).__name__}: {error}")
-        try:
-            outputs = self.caller.read_outputs(call, returned)
-            if call.left_out:
-                return self._judge_reduced(call, inputs, outputs)
-            return self.service.verify(call.check.name, outputs, self.options.seed, self.options.policy)
-        except InvalidInput as fault:
-            return self.without_verdict(call.check, "failed", str(fault))
+            raise Raised(call, error) from None
+        handover.fetch()
+        results = self.caller.name_results(call, returned)
+        # A backward function gets no such leave: autograd may hand the same upstream gradient to another.
+        given_back = handover.inputs_among(results.values()) if call.check.direction == "forward" else set()
+        in_place = set(filter(handover.has_changed, given_back))
+        findings = handover.findings(results, in_place | set(filter(self.caller.contract.may_overwrite, inputs)))
+        return Outcome(self.caller.read_outputs(call, results | handover.outputs), findings, in_place)
+
+    def judge(self, call: Call, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> Result:
+        if call.left_out:
+            return self._judge_reduced(call, inputs, outputs)
+        return self.service.verify(call.check.name, outputs, self.options.seed, self.options.policy)
+
+    def _with_batches(
+        self, call: Call, inputs: Mapping[str, Array], outputs: Mapping[str, Array], result: Result
+    ) -> Result:
+        check = call.check
+        writes: dict[tuple[str, str], Finding] = {}
+
+        def compute(batch: Batch) -> Mapping[str, Array]:
+            specs = {"inputs": batch.specs(check.inputs), "outputs": batch.specs(check.outputs)}
+            layouts = batch.layouts(check.layouts, check.inputs | check.outputs)
+            part = self.caller.plan(check.model_copy(update=specs | {"layouts": layouts}))
+            outcome = self.compute(part, batch.tensors(inputs))
+            writes.update({(each.output, each.cause): each for each in outcome.findings if each.fails})
+            return outcome.outputs
+
+        trial = BatchTrial(check.batches, check.batched, check.inputs, compute, partial(self.judge, call, inputs))
+        result = trial.verdict(result, outputs)
+        return with_findings(result, list(writes.values()))
+
+    def _skip_if_written_broadcast(self, call: Call, inputs: Mapping[str, Array]) -> None:
+        """Raises `Skip` if dense inputs show that the function works in place on one that the check broadcasts."""
+        broadcast = {slot for slot, layout in call.layouts.items() if layout in BROADCASTS}
+        if broadcast and call.check.direction == "forward":
+            dense = replace(call, check=call.check.model_copy(update={"layouts": {}}))
+            with suppress(Raised, InvalidInput):
+                if written := broadcast & self.compute(dense, inputs).in_place:
+                    raise written_broadcast(min(written))
 
     def _judge_reduced(self, call: Call, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> Result:
         """Judges a check without some of its inputs as a case of the caller's own, under the check's name."""

@@ -1,19 +1,24 @@
 """Runs a case on a backend and has it judged, in this process."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from ..errors import InvalidInput
 from .backends import require_known_kind
 from .backends.base import Availability, Backend, KernelRun, Unsupported
+from .cases.batches import Batch, batched_slots
 from .cases.case import Case
 from .cases.catalog import Check
 from .floats.formats import Array
 from .tensors.digests import digest_all
+from .verdict.batch_invariance import BatchTrial
 from .verdict.judge import judge, require_outputs, worst_of
 from .verdict.policy import Policy
+from .verdict.report import Finding
 from .verdict.result import Result
+from .verdict.side_effects import overwritten_inputs, with_findings
 
 DEFAULT_POLICY = Policy()
 
@@ -55,22 +60,68 @@ def run_case(
         for _ in range(repeat):
             kernel_run = backend.run(case, device)
             # The same bits get the same verdict, and judging costs far more than a kernel does.
-            bits = (digest_all(kernel_run.outputs), *kernel_run.overrun) if repeat > 1 else None
+            bits = _bits(kernel_run) if repeat > 1 else None
             if bits not in judged:
                 judged[bits] = _judged(case, kernel_run, policy, device=device, **labels)
             results.append(judged[bits])
     except Unsupported as reason:
         return Result.of_case(case, policy, "skipped", str(reason), device=device, **labels), {}
-    return worst_of(results), kernel_run.outputs if results[-1].outputs else {}
+    result = worst_of(results)
+    if case.batches and len(judged) == 1:
+        result = _with_batches(case, backend, device, policy, kernel_run, result, labels)
+    result.warnings = [*result.warnings, *_untested_layouts(case, kernel_run)]
+    return result, kernel_run.outputs if results[-1].outputs else {}
+
+
+def _bits(kernel_run: KernelRun) -> tuple[str, ...]:
+    return digest_all(kernel_run.outputs), digest_all(kernel_run.inputs), *kernel_run.overrun
+
+
+def _with_batches(
+    case: Case, backend: Backend, device: str, policy: Policy, whole: KernelRun, result: Result, labels: dict[str, Any]
+) -> Result:
+    writes: dict[tuple[str, str], Finding] = {}
+
+    def compute(batch: Batch) -> Mapping[str, Array]:
+        part = batch.case(case)
+        kernel_run = backend.run(part, device)
+        require_outputs(part, kernel_run.outputs)
+        message = f"On a batch of {batch.stop - batch.start}, the kernel changed the guard bytes around this output."
+        overruns = [Finding(kind="out_of_bounds_write", output=slot, message=message) for slot in kernel_run.overrun]
+        for each in (*overruns, *overwritten_inputs(part, kernel_run.inputs)):
+            writes[each.output, each.cause] = each
+        return kernel_run.outputs
+
+    def judge_whole(outputs: Mapping[str, Array]) -> Result:
+        return _judged(case, replace(whole, outputs=outputs), policy, device=device, **labels)
+
+    try:
+        trial = BatchTrial(case.batches, batched_slots(case), case.inputs, compute, judge_whole)
+        result = trial.verdict(result, whole.outputs)
+    except Unsupported as reason:
+        result.warnings = [*result.warnings, f"Its batches were not compared: {reason}"]
+    except InvalidInput as fault:
+        return Result.of_case(case, policy, "failed", f"On a smaller batch: {fault}", device=device, **labels)
+    return with_findings(result, list(writes.values()))
+
+
+def _untested_layouts(case: Case, kernel_run: KernelRun) -> list[str]:
+    """A backend allocates its outputs itself, and may have had to copy an input."""
+    return [
+        f"The backend holds {slot} dense, so its layout {layout.name} was not tested."
+        for slot, layout in (case.layouts or {}).items()
+        if layout.name != "dense" and (slot in case.outputs or slot in kernel_run.made_dense)
+    ]
 
 
 def _judged(case: Case, kernel_run: KernelRun, policy: Policy, **labels: Any) -> Result:
     labels |= {"kernel_seconds": kernel_run.seconds, "implementation": kernel_run.implementation}
     try:
         require_outputs(case, kernel_run.outputs)
+        overwritten = overwritten_inputs(case, kernel_run.inputs)
     except InvalidInput as fault:
         return Result.of_case(case, policy, "failed", str(fault), **labels)
-    return judge(case, kernel_run.outputs, policy, kernel_run.overrun, **labels)
+    return with_findings(judge(case, kernel_run.outputs, policy, kernel_run.overrun, **labels), overwritten)
 
 
 def run_check(

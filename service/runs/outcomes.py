@@ -43,7 +43,7 @@ class Outcome:
             known_failure=result.known_failure,
             inputs=result.inputs_sha256,
             bits=sha256(digests.encode()).hexdigest() if digests else None,
-            is_steady=all(finding.kind != "nondeterministic" for finding in result.findings),
+            is_steady=all(finding.cause != "nondeterministic" for finding in result.findings),
         )
 
 

@@ -23,7 +23,8 @@ def run_optest(plan: optest.PreparedTest, options: RunOptions) -> Result:
 
 
 def make_inputs(check: str, seed: int, bundle_format: BundleFormat) -> bytes:
-    return write_bundle(find_check(check).case(seed).tensors, bundle_format)
+    case = find_check(check).case(seed)
+    return write_bundle(case.tensors, bundle_format, case.layouts)
 
 
 def verify_check(check: str, bundle: uploads.Bundle, seed: int, policy: Policy) -> Result:

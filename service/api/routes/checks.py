@@ -79,7 +79,10 @@ async def check_inputs(name: Name, request: Request) -> Response:
     ),
 )
 async def verify_check(name: Name, request: Request) -> Response:
-    """Judges a bundle of the outputs that the caller's kernel gave for this check's inputs."""
+    """Judges a bundle of the outputs that the caller's kernel gave for this check's inputs.
+
+    It may hold inputs too, as they are after the call. One that has changed gives the finding `input_overwritten`.
+    """
     check, query = await run_in_threadpool(find_check, name), read_query(request, VerifyQuery)
     dispatcher = dispatcher_of(request)
     dispatcher.limits.admit(check.signature)

@@ -2,17 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..cases.case import Case
 from ..devices.models import Accelerator
 from ..floats.formats import Array
-
-GUARD_BYTES = 1024
-"""On each side of a buffer that a kernel writes. A multiple of 256, so that the buffer stays aligned."""
-GUARD_BYTE = 0xA5
-NAN_BYTE = 0xFF
-"""A NaN in every float format."""
+from ..tensors.buffers import GUARD_BYTE as GUARD_BYTE
+from ..tensors.buffers import GUARD_BYTES as GUARD_BYTES
+from ..tensors.buffers import NAN_BYTE as NAN_BYTE
 
 
 class Unsupported(Exception):
@@ -47,6 +44,10 @@ class KernelRun:
     """The library, engine or algorithm that computed it."""
     overrun: Sequence[str] = ()
     """Outputs whose guard bytes changed."""
+    inputs: Mapping[str, Array] = field(default_factory=dict)
+    """Inputs as they are after the call, to be compared with the case's."""
+    made_dense: Sequence[str] = ()
+    """Inputs that the kernel got as a dense copy, in place of the layout that the case states."""
 
 
 class Backend(ABC):

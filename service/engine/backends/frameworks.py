@@ -12,11 +12,15 @@ from ..cases.case import Case
 from ..floats.formats import CASE_DTYPES, Array
 from ..ops import OPS
 from ..ops.attributes import Attributes
+from ..tensors.buffers import Buffer
+from ..tensors.layouts import BROADCASTS
 from ..tensors.specs import GRAD, list_slot
 from .base import Availability, Backend, KernelRun, Unsupported
 
 Tensor = Any
 Tensors = Mapping[str, Tensor]
+
+_UPDATED_IN_PLACE = {"sgd": "Param"}
 
 
 class Library:
@@ -86,6 +90,10 @@ class FrameworkBackend(Backend):
         """A copy with the same bits and the same order in memory."""
 
     @abstractmethod
+    def to_view(self, buffer: Buffer, device: str, needs_gradient: bool) -> Tensor:
+        """A view into the buffer's storage or a copy of it, with the same offset and strides."""
+
+    @abstractmethod
     def to_array(self, tensor: Tensor) -> Array: ...
 
     @abstractmethod
@@ -111,20 +119,27 @@ class FrameworkBackend(Backend):
         self._require_promotion(case)
         with self.session(case, device):
             library = Library(self.modules)
-            tensors = {
-                slot: self.to_tensor(array, device, needs_gradient=slot + GRAD in case.outputs)
-                for slot, array in case.tensors.items()
-            }
+            updated = _UPDATED_IN_PLACE.get(case.op)
+            made_dense = [slot for slot, layout in case.views.items() if slot == updated and layout.name in BROADCASTS]
+            tensors = {slot: self._input(case, slot, device, slot in made_dense) for slot in case.tensors}
             self.wait(device)
             started = time.perf_counter()
             computed = self._compute(case, library, tensors)
             self.wait(device)
             seconds = time.perf_counter() - started
             outputs = {slot: self.to_array(tensor) for slot, tensor in computed.items()}
+            after = {slot: self.to_array(tensor) for slot, tensor in tensors.items() if slot != updated}
         steps = ", ".join(dict.fromkeys(library.called))
         if case.direction == "grad":
             steps += ", differentiated"
-        return KernelRun(outputs, seconds, f"{self.title} {self._version()}: {steps}")
+        implementation = f"{self.title} {self._version()}: {steps}"
+        return KernelRun(outputs, seconds, implementation, inputs=after, made_dense=made_dense)
+
+    def _input(self, case: Case, slot: str, device: str, is_made_dense: bool) -> Tensor:
+        array, needs_gradient = case.tensors[slot], slot + GRAD in case.outputs
+        if slot in case.views and not is_made_dense:
+            return self.to_view(Buffer.holding(array, case.views[slot]), device, needs_gradient)
+        return self.to_tensor(array.copy() if is_made_dense else array, device, needs_gradient)
 
     def _require_promotion(self, case: Case) -> None:
         """Raises `Unsupported` for operands whose dtypes the framework does not promote to that of the result."""

@@ -33,3 +33,9 @@ class Case(Signature):
     """How each input lies in memory, and each output should. None where the case states nothing about memory."""
     batches: tuple[int, ...] = ()
     """The numbers of leading rows on which the kernel is called again."""
+
+    @property
+    def views(self) -> dict[str, Layout]:
+        """The layouts of the inputs that are stated not to be dense."""
+        stated = (self.layouts or {}).items()
+        return {slot: layout for slot, layout in stated if slot in self.tensors and layout.name != "dense"}

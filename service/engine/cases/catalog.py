@@ -17,6 +17,7 @@ from ..ops.recipes.generators import Data, uniform
 from ..ops.recipes.recipe import SUITES, Recipe, Suite
 from ..tensors.layouts import Layout, lay_out
 from ..tensors.specs import Direction, TensorSpec
+from .batches import batched_slots
 from .case import Case, Signature
 from .memory import layouts_of
 from .signatures import differentiable, input_slot, sign, slot_dtypes, upstream_slot
@@ -37,6 +38,7 @@ class CheckInfo(ResponseModel):
     transposed: list[str] = Field(description="Inputs to hold in Fortran order, if the kernel takes strides.")
     layouts: dict[str, Layout] | None = Field(None, description="How each tensor lies in memory, if that is stated.")
     batches: list[int] = Field([], description="Slices of so many leading rows should give the same bits alone.")
+    batched: list[str] = Field([], description="The inputs and outputs that are cut into those slices.")
 
 
 class CheckList(ResponseModel):
@@ -84,6 +86,7 @@ class Check:
             transposed=[name for name, data in self.recipe.inputs.items() if data.is_transposed],
             layouts=layouts_of(self.recipe, self.signature),
             batches=list(self.recipe.batches),
+            batched=batched_slots(self.signature) if self.recipe.batches else [],
         )
 
     def case(self, seed: int = 0) -> Case:

@@ -21,6 +21,7 @@ from ..tensors.specs import GRAD, TensorSpec
 from ..verdict.judge import judge
 from ..verdict.policy import Policy
 from ..verdict.result import Result
+from ..verdict.side_effects import overwritten_inputs, with_findings
 from .reading import read_attrs, read_inputs, read_tensor
 
 TensorNodes = Annotated[dict[str, Any], WithJsonSchema({"type": "object", "additionalProperties": TENSOR_SCHEMA})]
@@ -60,14 +61,21 @@ class Bundle:
 
 
 def verify_check(check: Check, outputs: Mapping[str, Any], seed: int, policy: Policy) -> Result:
-    """Takes a kernel's outputs for a named check and seed, as arrays or JSON tensors, and gives the verdict."""
-    due = check.signature.outputs
-    arrays = {name: _read_output(name, node, due) for name, node in outputs.items()}
-    return judge(check.case(seed), arrays, policy, check=check.name, seed=seed)
+    """Takes a kernel's outputs for a named check and seed, as arrays or JSON tensors, and gives the verdict.
+
+    Inputs among them are as the kernel left them.
+    """
+    inputs, due = check.signature.inputs, check.signature.outputs
+    arrays = {name: _read_output(name, node, due) for name, node in outputs.items() if name not in inputs}
+    after = {name: read_tensor(node, inputs[name].dtype, name) for name, node in outputs.items() if name in inputs}
+    case = check.case(seed)
+    overwritten = overwritten_inputs(case, after)
+    return with_findings(judge(case, arrays, policy, check=check.name, seed=seed), overwritten)
 
 
 def verify_check_bundle(check: Check, bundle: Bundle, seed: int, policy: Policy) -> Result:
-    outputs = bundle.read({name: spec.dtype for name, spec in check.signature.outputs.items()}, check.dtype)
+    specs = {**check.signature.inputs, **check.signature.outputs}
+    outputs = bundle.read({name: spec.dtype for name, spec in specs.items()}, check.dtype)
     return verify_check(check, outputs, seed, policy)
 
 

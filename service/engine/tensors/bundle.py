@@ -10,6 +10,7 @@ from ...errors import InvalidInput, TooLarge, quote
 from ..floats.formats import BFLOAT16, Array
 from .file_types import HEAD_BYTES, binary_format
 from .json import parse_json, read_json_tensor, write_json_tensor
+from .layouts import Layout
 from .lazy import Checkpoint, LazyTensor
 from .npz import read_npz, write_npz
 from .safetensors import read_safetensors, write_safetensors
@@ -69,14 +70,24 @@ def _read_npz(stream: IO[bytes], dtype_of: Callable[[str], str], max_bytes: int)
     return arrays
 
 
-def write_bundle(tensors: Mapping[str, Array], format: BundleFormat) -> bytes:
-    """Takes tensors by slot, and gives the bytes of a file. Equal tensors give equal bytes, whatever their strides."""
+def write_bundle(
+    tensors: Mapping[str, Array], format: BundleFormat, layouts: Mapping[str, Layout] | None = None
+) -> bytes:
+    """Takes tensors by slot, and gives the bytes of a file. Equal tensors give equal bytes, whatever their strides.
+
+    The data is dense. `layouts` say how to lay it out, in a place that a reader of tensors passes over.
+    """
+    stated = {slot: layout.model_dump() for slot, layout in (layouts or {}).items()}
     if format == "json":
-        return json.dumps({slot: write_json_tensor(array) for slot, array in tensors.items()}).encode()
+        nodes = {slot: write_json_tensor(array) for slot, array in tensors.items()}
+        for slot in nodes.keys() & stated.keys():
+            nodes[slot]["layout"] = stated[slot]
+        return json.dumps(nodes).encode()
     lazy = {slot: LazyTensor.of(array) for slot, array in tensors.items()}
+    text = json.dumps(stated, separators=(",", ":")) if stated else ""
     if format == "safetensors":
-        _, chunks = write_safetensors(Checkpoint({**lazy}))
+        _, chunks = write_safetensors(Checkpoint({**lazy}, {"layouts": text} if text else None))
         return b"".join(chunks)
     archive = io.BytesIO()
-    write_npz(lazy, archive)
+    write_npz(lazy, archive, comment=text)
     return archive.getvalue()

@@ -44,6 +44,10 @@ TENSOR_SCHEMA: dict[str, Any] = {
                     "items": {"type": ["integer", "string", "array"]},
                 },
                 "base64": {"description": "The elements' bytes: little-endian, in C order.", "type": "string"},
+                "layout": {
+                    "description": "How an input is to lie in memory. Ignored if sent.",
+                    "type": "object",
+                },
             },
             "oneOf": [{"required": [content]} for content in CONTENTS],
             "additionalProperties": False,
@@ -113,7 +117,7 @@ def read_json_tensor(node: Any, default_dtype: str | None, name: str) -> Array:
 
 
 def _read_object(node: dict[str, Any], dtype: str | None) -> Array:
-    fields = ("dtype", "shape", *CONTENTS)
+    fields = ("dtype", "shape", *CONTENTS, "layout")
     if stranger := [key for key in node if key not in fields]:
         raise InvalidInput(unknown("field", stranger[0], fields))
     if sum(content in node for content in CONTENTS) != 1:

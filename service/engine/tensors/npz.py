@@ -114,12 +114,13 @@ def _damage_refused(member: str | None = None) -> Iterator[None]:
         raise InvalidInput(f"The .npz file is damaged or cut short: {quote(error)}. Copy it again.") from None
 
 
-def write_npz(tensors: Mapping[str, LazyTensor], target: IO[bytes]) -> None:
+def write_npz(tensors: Mapping[str, LazyTensor], target: IO[bytes], comment: str = "") -> None:
     """Writes the tensors as an `.npz`, uncompressed and without timestamps, so equal tensors give equal bytes."""
     for name in tensors:
         if "\0" in name or len((name + _SUFFIX).encode(errors="replace")) > _LONGEST_NAME:
             raise InvalidInput(f"An .npz cannot hold the name {quote(name)}. Ask for safetensors.")
     with zipfile.ZipFile(target, "w") as archive:
+        archive.comment = comment.encode()
         for name, tensor in tensors.items():
             with archive.open(zipfile.ZipInfo(name + _SUFFIX), "w", force_zip64=True) as member:
                 for chunk in write_npy(tensor):

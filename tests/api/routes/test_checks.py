@@ -79,7 +79,8 @@ def test_non_finite_numbers_are_strings(http):
     [
         ({}, "The output Out is missing. It must be bfloat16 [10, 10]."),
         ({"out": stored(np.zeros((10, 10)))}, "Unknown output 'out'. Did you mean 'Out'?"),
-        ({"Out": stored(np.zeros((10, 10))), "X": stored([1])}, "Unknown output 'X'."),
+        ({"Out": stored(np.zeros((10, 10))), "Y": stored([1])}, "Unknown output 'Y'."),
+        ({"Out": stored(np.zeros((10, 10))), "X": stored([1])}, "X must be bfloat16 [10, 10], but is bfloat16 [1]."),
         ({"Out": stored(np.zeros(100))}, "Out must be bfloat16 [10, 10], but is bfloat16 [100]."),
         ({"Out": np.zeros((10, 10), np.float32)}, "Out must be bfloat16 [10, 10], but is float32 [10, 10]."),
         ({"Out": np.zeros((10, 10), np.uint8)}, "Out must be bfloat16 [10, 10], but is uint8 [10, 10]."),

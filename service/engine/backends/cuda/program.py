@@ -70,7 +70,8 @@ class Program:
         if not overrun and any(self._is_overrun(tensor) for tensor in self._scratch):
             raise RuntimeError("A kernel wrote outside one of its temporary buffers.")
         outputs = {slot: self._download(tensor) for slot, tensor in self.outputs.items()}
-        return KernelRun(outputs, seconds, self.implementation, overrun)
+        after = {slot: self._download(tensor) for slot, tensor in self.inputs.items()}
+        return KernelRun(outputs, seconds, self.implementation, overrun, after, made_dense=list(self.case.views))
 
     def __enter__(self) -> "Program":
         return self

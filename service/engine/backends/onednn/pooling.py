@@ -1,5 +1,7 @@
 """Pooling. oneDNN's windows have one size and one stride."""
 
+import numpy as np
+
 from ...ops.geometry.pooling import Windows, plan_pooling
 from ...tensors.specs import GRAD
 from ..base import Unsupported
@@ -34,6 +36,8 @@ def pool(program: OnednnProgram) -> None:
     workspace = None if is_average or program.upstream is None else program.workspace(forward)
     program.run(forward, {Arg.SRC: x}, {Arg.DST: out, Arg.WORKSPACE: workspace})
     if program.upstream is not None:
+        # The gradient has the input's order of axes, without its gaps.
+        layouts = program.layout(np.empty_like(x)), layouts[1]
         backward = program.plan("pooling_backward", algorithm, *layouts, *geometry, forward.descriptor)
         upstream = program.upstream.transpose(attrs.nchw_axes)
         gradient = program.output("X" + GRAD, shape).transpose(attrs.nchw_axes)

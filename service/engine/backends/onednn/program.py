@@ -5,12 +5,14 @@ import time
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from ...cases.case import Case
 from ...floats.formats import Array
+from ...tensors.buffers import Buffer
+from ...tensors.layouts import BROADCASTS
 from ...tensors.specs import GRAD, Shape
 from ..base import KernelRun, Unsupported
 from . import api
@@ -43,8 +45,15 @@ class OnednnProgram(ExitStack):
     def __init__(self, library: Api, case: Case) -> None:
         super().__init__()
         self.library, self.case = library, case
-        # Copies without gaps, whose axes keep their order in memory: oneDNN has no negative or overlapping strides.
-        self.inputs = {slot: array.copy("K") for slot, array in case.tensors.items()}
+        # oneDNN has no negative or overlapping strides, so only the layouts that a case states keep their gaps.
+        views = {slot: layout for slot, layout in case.views.items() if layout.name not in BROADCASTS}
+        self.inputs = {
+            slot: Buffer.holding(array, views[slot]).tensor if slot in views else array.copy(_order(case, slot))
+            for slot, array in case.tensors.items()
+        }
+        self._views_read: set[str] = set()
+        """Those that reached a primitive. NumPy copies a view that it cannot reshape."""
+        self._views = list(views)
         self._outputs: dict[str, Guarded] = {}
         self._scratch: list[Guarded] = []
         self._steps: list[str] = []
@@ -156,7 +165,9 @@ class OnednnProgram(ExitStack):
         is_scratch_overrun = any(buffer.is_overrun for buffer in self._scratch)
         overrun = [slot for slot, buffer in self._outputs.items() if buffer.is_overrun or is_scratch_overrun]
         steps = [step for step in self._steps if not step.startswith("reorder")] or self._steps
-        return KernelRun(outputs, self._seconds, f"oneDNN {self.library.version}: {', '.join(steps)}", overrun)
+        implementation = f"oneDNN {self.library.version}: {', '.join(steps)}"
+        made_dense = [slot for slot in self.case.views if slot not in self._views_read]
+        return KernelRun(outputs, self._seconds, implementation, overrun, self.inputs, made_dense)
 
     def _own(self, kind: str, function: str, *arguments: Any) -> Handle:
         handle = self.library.create(function, *arguments)
@@ -184,12 +195,17 @@ class OnednnProgram(ExitStack):
         arguments = (ExecArg * len(memories))()
         for entry, (arg, (layout, array)) in zip(arguments, memories.items(), strict=True):
             entry.arg = arg
+            self._views_read.update(slot for slot in self._views if np.may_share_memory(array, self.inputs[slot]))
             entry.memory = self._own("memory", "memory_create", layout, library.engine, Handle(array.ctypes.data))
         compiled = self._own("primitive", "primitive_create", primitive.descriptor)
         started = time.perf_counter()
         library.call("primitive_execute", compiled, library.stream, len(memories), arguments)
         library.call("stream_wait", library.stream)
         self._seconds += time.perf_counter() - started
+
+
+def _order(case: Case, slot: str) -> Literal["C", "K"]:
+    return "C" if slot in case.views else "K"
 
 
 def _shape(array: Array) -> Shape:

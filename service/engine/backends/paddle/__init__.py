@@ -10,6 +10,7 @@ import numpy as np
 from ...cases.case import Case
 from ...devices.ids import card_id
 from ...floats.formats import BFLOAT16, Array
+from ...tensors.buffers import Buffer
 from ..base import DeviceLost, Unsupported
 from ..frameworks import FrameworkBackend, Tensor
 from . import kernels
@@ -66,8 +67,7 @@ class PaddleBackend(FrameworkBackend):
             raise DeviceLost(f"Paddle can no longer use {device}: {error}") from None
 
     def to_tensor(self, array: Array, device: str, needs_gradient: bool) -> Tensor:
-        if array.ndim > _MAX_RANK:
-            raise Unsupported(f"Paddle takes at most {_MAX_RANK} dimensions, and a tensor here has {array.ndim}.")
+        _require_rank(array)
         # Paddle copies an array into C order, so it gets the axes in their order in memory, and then a view.
         in_memory = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
         axes = list(range(array.ndim)) if array.flags.c_contiguous else in_memory
@@ -75,6 +75,14 @@ class PaddleBackend(FrameworkBackend):
         bits = dense.view(np.uint16) if array.dtype == BFLOAT16.dtype else dense
         tensor = self.load().to_tensor(bits, stop_gradient=not needs_gradient)
         return tensor if axes == sorted(axes) else tensor.transpose(np.argsort(axes).tolist())
+
+    def to_view(self, buffer: Buffer, device: str, needs_gradient: bool) -> Tensor:
+        array, layout = buffer.tensor, buffer.layout
+        _require_rank(array)
+        storage = self.to_tensor(buffer.storage, device, needs_gradient=False)
+        view = self.load().as_strided(storage, array.shape, layout.strides, layout.offset * array.itemsize)
+        view.stop_gradient = not needs_gradient
+        return view
 
     def to_array(self, tensor: Tensor) -> Array:
         array = np.array(tensor.numpy(), order="C")
@@ -86,6 +94,11 @@ class PaddleBackend(FrameworkBackend):
     def wait(self, device: str) -> None:
         if device != "cpu":
             self.load().device.synchronize(_place(device))
+
+
+def _require_rank(array: Array) -> None:
+    if array.ndim > _MAX_RANK:
+        raise Unsupported(f"Paddle takes at most {_MAX_RANK} dimensions, and a tensor here has {array.ndim}.")
 
 
 def _place(device: str) -> str:

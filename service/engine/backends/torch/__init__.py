@@ -7,10 +7,11 @@ from typing import Any
 from ...cases.case import Case
 from ...devices.ids import card_id
 from ...floats.formats import Array
+from ...tensors.buffers import Buffer
 from ..base import DeviceLost, Unsupported
 from ..frameworks import FrameworkBackend, Tensor
 from . import kernels, windows
-from .tensors import to_array, to_tensor
+from .tensors import DeviceBuffer, to_array, to_tensor
 
 
 class TorchBackend(FrameworkBackend):
@@ -46,6 +47,9 @@ class TorchBackend(FrameworkBackend):
 
     def to_tensor(self, array: Array, device: str, needs_gradient: bool) -> Tensor:
         return to_tensor(array, device).requires_grad_(needs_gradient)
+
+    def to_view(self, buffer: Buffer, device: str, needs_gradient: bool) -> Tensor:
+        return DeviceBuffer(buffer, device).view().requires_grad_(needs_gradient)
 
     def to_array(self, tensor: Tensor) -> Array:
         return to_array(tensor)

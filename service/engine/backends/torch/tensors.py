@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...floats.formats import BFLOAT16, Array
+from ...tensors.buffers import GUARD_BYTES, Buffer
 
 
 def to_tensor(array: Array, device: str) -> Any:
@@ -14,6 +15,30 @@ def to_tensor(array: Array, device: str) -> Any:
     if array.dtype == BFLOAT16.dtype:
         return torch.from_numpy(array.copy("K").view(np.int16)).view(torch.bfloat16).to(device)
     return torch.from_numpy(array.copy("K")).to(device)
+
+
+class DeviceBuffer:
+    """A buffer as PyTorch holds it on a device, with the same offset, strides, gaps and margins."""
+
+    def __init__(self, buffer: Buffer, device: str) -> None:
+        import torch
+
+        self._buffer = buffer
+        self._on_host = torch.from_numpy(buffer.memory.view(np.uint8))
+        self._on_device = self._on_host.to(device)
+
+    def view(self) -> Any:
+        import torch
+
+        array, layout, memory = self._buffer.tensor, self._buffer.layout, self._on_device
+        storage = memory.untyped_storage()[GUARD_BYTES : len(memory) - GUARD_BYTES]
+        tensor = torch.empty(0, dtype=getattr(torch, array.dtype.name), device=memory.device)
+        return tensor.set_(storage, layout.offset, array.shape, layout.strides)
+
+    def fetch(self) -> None:
+        """Brings the buffer up to date with what a kernel wrote on the device."""
+        if self._on_device is not self._on_host:
+            self._on_host.copy_(self._on_device)
 
 
 def to_array(tensor: Any) -> Array:
