@@ -46,7 +46,7 @@ class FaultyBackend(NumpyBackend):
     def run(self, case, device):
         MISDEEDS.get(case.op, int)()
         outputs = super().run(case, device).outputs
-        if case.op == "softmax":
+        if case.op == "softmax" or (case.op == "log_softmax" and case.inputs["X"].shape[-1] > 1024):
             outputs = {slot: np.zeros_like(array) for slot, array in outputs.items()}
         if case.op == "mish":
             outputs = {slot: array.astype(np.float32) for slot, array in outputs.items()}

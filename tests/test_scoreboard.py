@@ -14,11 +14,12 @@ from benchmarks.scoreboard.kernels import execute
 from benchmarks.scoreboard.scores import has_right_cause, kinds_named, score
 from benchmarks.scoreboard.tolerances import exceeded
 from benchmarks.scoreboard.trials import ZOO, Trial, run_trials
-from bf16check.engine.cases.catalog import find_check, select_checks
+from bf16check.engine.cases.catalog import find_check
 from bf16check.engine.ops import OPS
 from bf16check.engine.tensors.digests import digest_all
 from bf16check.engine.verdict.judge import judge
 from bf16check.engine.verdict.report import FindingKind
+from tests.checks import written_checks
 from tests.released_ops import RELEASED_OPS
 
 ONE_OF_EACH_KIND = {
@@ -51,7 +52,7 @@ def each_of(kernels):
 @cache
 def checks_of(op, suite):
     """Small ones first: most faults show on one."""
-    return sorted(select_checks(op, suite), key=lambda check: sum(x.size for x in check.signature.inputs.values()))
+    return sorted(written_checks(op, suite), key=lambda check: sum(x.size for x in check.signature.inputs.values()))
 
 
 @cache

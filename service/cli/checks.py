@@ -13,6 +13,7 @@ def checks(
     suite: Suite = None,
     dtype: Dtype = None,
     direction: Direction = None,
+    shapes: Annotated[str | None, typer.Option(help="With --op: its designed inputs at these, as 8x4096,1x64.")] = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -20,7 +21,7 @@ def checks(
     from ..engine.cases.catalog import CheckList, CheckQuery
 
     filters = {"op": op, "suite": suite, "dtype": dtype, "direction": direction, "select": select}
-    query = CheckQuery.parse(filters, "filter")
+    query = CheckQuery.parse(filters | {"shapes": shapes}, "filter")
     with open_service(url) as service:
         found = service.checks(query)
     if as_json:
@@ -30,7 +31,7 @@ def checks(
         width = max(len(check.name) for check in found)
         print(f"{'Check':{width}}  {'Suite':8}  What it is there to catch")
         for check in found:
-            print(f"{check.name:{width}}  {check.suites[0]:8}  {check.description}")
+            print(f"{check.name:{width}}  {next(iter(check.suites), ''):8}  {check.description}")
     if not found:
         typer.echo("bf16check: No check matches.", err=True)
         raise typer.Exit(Exit.COULD_NOT_RUN)

@@ -18,6 +18,7 @@ from .devices import devices
 from .exits import Exit
 from .help import Command, Group
 from .run import run
+from .search import search
 from .serve import serve
 from .verify import verify
 from .worker import worker
@@ -38,7 +39,7 @@ def _overview(
     """Tells the truth about bfloat16 arithmetic."""
 
 
-for command in (serve, devices, convert, checks, run, compare, verify, worker):
+for command in (serve, devices, convert, checks, run, search, compare, verify, worker):
     # To `convert`, -0.5 is a number and no option.
     app.command(cls=Command, context_settings={"ignore_unknown_options": command is convert})(command)
 

@@ -9,6 +9,7 @@ Url = Annotated[
     str | None, typer.Option(envvar="BF16CHECK_URL", help="Ask this server. Without it, the work is done here.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a JUnit XML report.")]
 Markdown = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a summary in Markdown.")]
 RetrySeconds = Annotated[
     float | None,
@@ -17,10 +18,16 @@ RetrySeconds = Annotated[
     ),
 ]
 
-Suite = Annotated[str | None, typer.Option(help="smoke, standard or full.")]
+Suite = Annotated[str | None, typer.Option(help="smoke, standard, full or huge.")]
 Dtype = Annotated[str | None, typer.Option(help="bfloat16, float16 or float32.")]
 Direction = Annotated[str | None, typer.Option(help="forward or grad.")]
 
 Require = Annotated[str, typer.Option(help="exact, single, staged or loose.")]
 Subnormals = Annotated[str, typer.Option(help="either or preserve.")]
 Rounding = Annotated[str, typer.Option(help="nearest_even or toward_zero.")]
+
+Several = list[str] | None
+Backends = Annotated[Several, typer.Option(metavar="NAME", help="By default BF16CHECK_BACKENDS.")]
+Devices = Annotated[Several, typer.Option(metavar="ID", help="By default all that a backend supports.")]
+Hosts = Annotated[Several, typer.Option(metavar="GLOB", help="Hosts of the fleet. By default all.")]
+Labels = Annotated[Several, typer.Option(metavar="NAME=VALUE", help="Text to find the run by.")]

@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -6,10 +7,25 @@ import typer
 from ..errors import InvalidInput, quote
 from .connecting import open_service, refuse_empty_url
 from .exits import Exit
-from .options import AsJson, Direction, Dtype, Markdown, Require, RetrySeconds, Rounding, Subnormals, Suite, Url
+from .options import (
+    AsJson,
+    Backends,
+    Devices,
+    Direction,
+    Dtype,
+    Hosts,
+    Junit,
+    Labels,
+    Markdown,
+    Require,
+    RetrySeconds,
+    Rounding,
+    Several,
+    Subnormals,
+    Suite,
+    Url,
+)
 from .report_files import clear_reports, write_report
-
-Several = list[str] | None
 
 
 def run(
@@ -18,9 +34,9 @@ def run(
     exclude: Annotated[Several, typer.Option(metavar="GLOB", help="Checks to leave out.")] = None,
     dtype: Dtype = None,
     direction: Direction = None,
-    backend: Annotated[Several, typer.Option(metavar="NAME", help="By default BF16CHECK_BACKENDS.")] = None,
-    device: Annotated[Several, typer.Option(metavar="ID", help="By default all that a backend supports.")] = None,
-    host: Annotated[Several, typer.Option(metavar="GLOB", help="Hosts of the fleet. By default all.")] = None,
+    backend: Backends = None,
+    device: Devices = None,
+    host: Hosts = None,
     seed: int = 0,
     repeat: Annotated[int, typer.Option(help="Runs of each kernel. The worst counts.")] = 1,
     require: Require = "staged",
@@ -30,20 +46,14 @@ def run(
     known_failures_file: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, help="The same, one to a line. # starts a comment.")
     ] = None,
-    label: Annotated[Several, typer.Option(metavar="NAME=VALUE", help="Text to find the run by.")] = None,
-    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a JUnit XML report.")] = None,
+    label: Labels = None,
+    junit: Junit = None,
     markdown: Markdown = None,
     url: Url = None,
     retry_seconds: RetrySeconds = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a suite, by default smoke. Options that take a list may be repeated, or hold commas."""
-    from ..runs.reports.junit import junit as as_junit
-    from ..runs.reports.markdown import run_markdown
-    from ..runs.reports.text import run_text
-    from ..runs.request import RunRequest
-    from .progress import follow_with_progress
-
     clear_reports(junit, markdown)
     known_failures = list(known_failure or [])
     if known_failures_file:
@@ -65,6 +75,24 @@ def run(
         "known_failures": known_failures,
         "labels": label or [],
     }
+    run_and_report(fields, url, retry_seconds, as_json, junit, markdown)
+
+
+def run_and_report(
+    fields: Mapping[str, object],
+    url: str | None,
+    retry_seconds: float | None,
+    as_json: bool,
+    junit: Path | None,
+    markdown: Path | None,
+) -> None:
+    """Takes the fields of a run's request, carries it out, writes its reports and exits with its status."""
+    from ..runs.reports.junit import junit as as_junit
+    from ..runs.reports.markdown import run_markdown
+    from ..runs.reports.text import run_text
+    from ..runs.request import RunRequest
+    from .progress import follow_with_progress
+
     request = RunRequest.parse(fields, "option")
     refuse_empty_url(url)
 

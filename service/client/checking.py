@@ -1,11 +1,16 @@
-"""The work of `Client.check`: choose the checks, put the function through them, and report."""
+"""The work of `Client.check` and `Client.search`: choose the checks, put the function through them, and report."""
 
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from ..engine.cases.catalog import CheckInfo, CheckQuery
+from ..engine.cases.catalog import Check, CheckInfo, CheckQuery
+from ..engine.ops import find_op
 from ..engine.options import RunOptions
+from ..engine.search.candidate import Subject
+from ..engine.search.search import Budget, carry_out, search
 from ..engine.verdict.policy import Policy
+from ..engine.verdict.result import Result
 from ..errors import InvalidInput
 from .calling import Caller
 from .contract import DECLARED, Contract, Layouts, Names
@@ -16,59 +21,106 @@ from .untested import warn_of_untested
 
 # What `reproduce` leaves out. It always states the seed.
 _DEFAULTS = {"dtype": "bfloat16", "direction": "forward", "repeat": 1, "tensors": "numpy", "device": "cpu"}
-# From `_warn`, past `check_function` and `Client.check`, to the caller's own line.
-_CALLERS_FRAME = 4
+# From `_warn`, past `_conclude`, `check_function` and `Client.check`, to the caller's own line.
+_CALLERS_FRAME = 5
+
+
+@dataclass(frozen=True)
+class Keywords:
+    """Those that `Client.check` and `Client.search` share."""
+
+    dtype: str
+    direction: str
+    seed: int
+    repeat: int
+    tensors: str
+    device: str
+    raises: bool
+    acknowledge: Collection[str] | bool
+    layouts: Layouts
+    overwrites: Names
+    policy: Mapping[str, str]
+
+    @property
+    def torch_device(self) -> str | None:
+        return self.device if self.tensors == "torch" else None
+
+    def spelt(self, seed: int) -> str:
+        """Gives them as a call that reproduces a result states them."""
+        keywords = {name: getattr(self, name) for name in ("dtype", "direction", "seed", "repeat", "tensors", "device")}
+        keywords |= {"seed": seed, **self.policy, "layouts": self.layouts, "overwrites": self.overwrites or None}
+        return "".join(f", {key}={value!r}" for key, value in keywords.items() if value != _DEFAULTS.get(key))
 
 
 def check_function(
-    service: Service,
-    function: Callable[..., Any],
-    op: str,
-    *,
-    dtype: str,
-    direction: str,
-    suite: str,
-    select: str | None,
-    seed: int,
-    repeat: int,
-    tensors: str,
-    device: str,
-    raises: bool,
-    acknowledge: Collection[str] | bool,
-    layouts: Layouts,
-    overwrites: Names,
-    policy: Mapping[str, str],
+    service: Service, function: Callable[..., Any], op: str, keywords: Keywords, **filters: str | None
 ) -> Report:
     """Takes the arguments of `Client.check`, and gives the function's report."""
     __tracebackhide__ = True
-    _require_usable(function, op, tensors, device, acknowledge)
-    options = RunOptions.parse({"seed": seed, "repeat": repeat, **vars(Policy.parse(policy, "keyword"))}, "keyword")
-    checks = _checks(service, op=op, suite=None if select else suite, dtype=dtype, direction=direction, select=select)
+    options = _options(function, op, keywords)
+    checks = _checks(service, op=op, dtype=keywords.dtype, direction=keywords.direction, **filters)
     if not checks:
+        chosen = f"suite={filters['suite']!r}" if filters["suite"] else f"select={filters['select']!r}"
         raise InvalidInput(
-            f"No check of {op} matches select={select!r} with dtype={dtype!r} and direction={direction!r}."
+            f"No check of {op} matches {chosen} with dtype={keywords.dtype!r} and direction={keywords.direction!r}."
         )
-
-    torch_device = device if tensors == "torch" else None
-    declared = service.op(op)
-    contract = Contract.parse(declared, layouts, overwrites)
-    trial = Trial(service, Caller(function, declared, direction, torch_device, contract), options)
+    trial = _trial(service, function, op, keywords, options)
     report = Report([trial.result_of(check) for check in checks], dict(trial.gaps))
-    if direction == "grad" and not report.passed and _is_forward(function, op, dtype, torch_device, trial):
-        reason = f"{trial.caller.parameters.how_to_call()} It seems to be the forward function."
+    if not report.passed and (reason := _mistaken_direction(function, op, keywords, trial)):
         report = Report([trial.without_verdict(check, "error", reason) for check in checks])
+    return _conclude(report, function, op, keywords, trial)
 
+
+def search_function(
+    service: Service, function: Callable[..., Any], op: str, keywords: Keywords, budget: Budget
+) -> Report:
+    """Takes the arguments of `Client.search`, and gives a report with the search's one result."""
+    __tracebackhide__ = True
+    options = _options(function, op, keywords)
+    query = CheckQuery.parse({"dtype": keywords.dtype, "direction": keywords.direction}, "keyword")
+    trial = _trial(service, function, op, keywords, options)
+    subject = Subject(find_op(op), str(query.dtype), query.direction or "forward")
+    if subject.direction == "grad" and not subject.op.has_gradient:
+        raise InvalidInput(f"{op} has no gradient.")
+
+    def run(check: Check, seed: int) -> Result:
+        trial.options = options.model_copy(update={"seed": seed})
+        return trial.result_of(check.info)
+
+    result = carry_out(search(subject, options.seed, budget, options), run)
+    if result.status != "passed" and (reason := _mistaken_direction(function, op, keywords, trial)):
+        result = result.model_copy(update={"status": "error", "reason": reason, "findings": [], "outputs": []})
+    return _conclude(Report([result], dict(trial.gaps)), function, op, keywords, trial)
+
+
+def _options(function: Callable[..., Any], op: str, keywords: Keywords) -> RunOptions:
+    _require_usable(function, op, keywords.tensors, keywords.device, keywords.acknowledge)
+    policy = vars(Policy.parse(keywords.policy, "keyword"))
+    return RunOptions.parse({"seed": keywords.seed, "repeat": keywords.repeat, **policy}, "keyword")
+
+
+def _trial(service: Service, function: Callable[..., Any], op: str, keywords: Keywords, options: RunOptions) -> Trial:
+    declared = service.op(op)
+    contract = Contract.parse(declared, keywords.layouts, keywords.overwrites)
+    return Trial(service, Caller(function, declared, keywords.direction, keywords.torch_device, contract), options)
+
+
+def _mistaken_direction(function: Callable[..., Any], op: str, keywords: Keywords, trial: Trial) -> str | None:
+    if keywords.direction == "grad" and _is_forward(function, op, keywords.dtype, keywords.torch_device, trial):
+        return f"{trial.caller.parameters.how_to_call()} It seems to be the forward function."
+    return None
+
+
+def _conclude(report: Report, function: Callable[..., Any], op: str, keywords: Keywords, trial: Trial) -> Report:
+    """Says how to reproduce each result, warns of what went untested, and raises if that is asked for."""
+    __tracebackhide__ = True
     name = getattr(function, "__name__", "function")
-    keywords: dict[str, object] = dict(
-        dtype=dtype, direction=direction, seed=seed, repeat=repeat, tensors=tensors, device=device, **policy
-    )
-    keywords |= {"layouts": layouts, "overwrites": overwrites or None}
-    stated = "".join(f", {key}={value!r}" for key, value in keywords.items() if value != _DEFAULTS.get(key))
     for result in report.results:
-        result.reproduce = f"client.check({name}, {op!r}, select={result.check!r}{stated})"
-
-    _warn(report, f"{name} as {op}", acknowledge)
-    if raises and not report.passed:
+        case = report.trigger and report.trigger.case if result.search else result.check
+        call = f"check({name}, {op!r}, select={case!r}" if case else f"search({name}, {op!r}"
+        result.reproduce = f"client.{call}{keywords.spelt(result.seed)})"
+    _warn(report, f"{name} as {op}", keywords.acknowledge)
+    if keywords.raises and not report.passed:
         raise CheckFailed(report) from trial.first_exception
     return report
 
@@ -113,8 +165,9 @@ def _warn(report: Report, subject: str, acknowledge: Collection[str] | bool) -> 
     if not gaps:
         return
     names = list(dict.fromkeys([*(acknowledge or ()), *(gap.name for gap in gaps)]))
+    counted = "cases" if report.results[0].search else f"{len(report.results)} checks"
     lines = [
-        f"Some of the {len(report.results)} checks of {subject} were not run in full.",
+        f"Some of the {counted} of {subject} were not run in full.",
         *(gap.describe(checks) for gap, checks in gaps.items()),
         f"To accept this, pass acknowledge={names!r}.",
     ]

@@ -13,6 +13,7 @@ from ..engine.cases.catalog import CheckInfo, CheckQuery
 from ..engine.devices.models import Inventory
 from ..engine.floats.formats import Array
 from ..engine.options import RunOptions
+from ..engine.search.search import Budget
 from ..engine.verdict.policy import Policy
 from ..engine.verdict.result import Result
 from ..errors import InvalidInput, quote
@@ -22,9 +23,10 @@ from ..runs.request import RunRequest
 from ..workers.spawning import embed_in_callers_program
 from . import converting, runs
 from .arrays import arrays_by_slot
-from .checking import check_function
+from .checking import Keywords, check_function, search_function
 from .contract import Layouts, Names
 from .interface import connect
+from .own_shapes import Shapes, spell_cases
 from .report import Report
 from .runs import RunFilter
 
@@ -55,7 +57,7 @@ class Client:
         self._service.close()
 
     def checks(self, op: str | None = None, **filters: str | None) -> list[CheckInfo]:
-        """Gives the named checks, of one op or of all. The filters are `suite`, `dtype`, `direction` and `select`."""
+        """Gives the checks of one op or of all, by the filters `suite`, `dtype`, `direction`, `select` and `shapes`."""
         return self._service.checks(CheckQuery.parse({"op": op, **filters}, "filter"))
 
     def inputs(self, check: str, seed: int = 0) -> dict[str, Array]:
@@ -98,6 +100,8 @@ class Client:
         direction: Literal["forward", "grad"] = "forward",
         suite: str = "standard",
         select: str | None = None,
+        shapes: Shapes | None = None,
+        attrs: Mapping[str, Any] | None = None,
         seed: int = 0,
         repeat: int = 1,
         tensors: Literal["numpy", "torch"] = "numpy",
@@ -114,31 +118,50 @@ class Client:
         attributes that it names by keyword, in the op's spelling or PyTorch's. A check is run without the optional
         inputs that the function lacks, and skipped if it needs an attribute that the function lacks. Either gives an
         `UntestedWarning`, unless `acknowledge` lists that input or attribute, or is True. `select` holds globs over
-        all checks of the op, in place of `suite`.
+        all checks of the op, in place of `suite`. `shapes`, such as [(8, 4096), (1, 4096)], takes its place too: the
+        op's designed values and layouts are then checked at those shapes, with the attributes in `attrs`.
 
         The tensors are views, laid out as the check states, and a parameter `out` gets memory for the result.
         `layouts` names the only layouts that the function takes, such as "dense", for all slots or in a dict by slot.
         `overwrites` names the inputs that it may write to.
         """
         __tracebackhide__ = True
-        return check_function(
-            self._service,
-            function,
-            op,
-            dtype=dtype,
-            direction=direction,
-            suite=suite,
-            select=select,
-            seed=seed,
-            repeat=repeat,
-            tensors=tensors,
-            device=device,
-            raises=raises,
-            acknowledge=acknowledge,
-            layouts=layouts,
-            overwrites=overwrites,
-            policy=policy,
+        keywords = Keywords(
+            dtype, direction, seed, repeat, tensors, device, raises, acknowledge, layouts, overwrites, policy
         )
+        cases = spell_cases(shapes, attrs)
+        chosen = None if select or cases is not None else suite
+        return check_function(self._service, function, op, keywords, suite=chosen, select=select, shapes=cases)
+
+    def search(
+        self,
+        function: Callable[..., Any],
+        op: str,
+        *,
+        seconds: float | None = None,
+        cases: int | None = None,
+        dtype: str = "bfloat16",
+        direction: Literal["forward", "grad"] = "forward",
+        seed: int = 0,
+        repeat: int = 1,
+        tensors: Literal["numpy", "torch"] = "numpy",
+        device: str = "cpu",
+        raises: bool = True,
+        acknowledge: Collection[str] | bool = (),
+        layouts: Layouts = None,
+        overwrites: Names = (),
+        **policy: str,
+    ) -> Report:
+        """Draws cases of an op until the function fails one, shrinks that, and raises `CheckFailed` with its trigger.
+
+        It draws for so many `seconds` or so many `cases`, by default for 10 seconds. The same seed draws the same
+        cases. The function and the other keywords are those of `check`.
+        """
+        __tracebackhide__ = True
+        keywords = Keywords(
+            dtype, direction, seed, repeat, tensors, device, raises, acknowledge, layouts, overwrites, policy
+        )
+        return search_function(self._service, function, op, keywords, Budget.of(_seconds("seconds", seconds), cases))
 
     def start_run(self, **request: Any) -> Run:
         """Takes the fields of a run's request, such as `suite` and `backends`, and gives the run without waiting."""

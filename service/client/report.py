@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from ..engine.verdict.description import describe
 from ..engine.verdict.policy import grade_rank
 from ..engine.verdict.result import Result
+from ..engine.verdict.search_report import Trigger
 from ..engine.verdict.unjudged import ElementCounts
 from ..errors import Bf16CheckError
 from .untested import Gap
@@ -42,6 +43,11 @@ class Report:
         """The worst grade among the results, or None if nothing was judged."""
         return max((result.grade for result in self.results if result.grade), key=grade_rank, default=None)
 
+    @property
+    def trigger(self) -> Trigger | None:
+        """What the failure that a search found needs."""
+        return next((result.search.trigger for result in self.results if result.search), None)
+
     def __bool__(self) -> bool:
         return self.passed
 
@@ -49,6 +55,7 @@ class Report:
         counts = Counter(result.status for result in self.results)
         parts = [", ".join(f"{count} {status}" for status, count in counts.items())]
         parts += self._failures_in_words()
+        parts += [describe(result) for result in self.results if result.search and result.status == "passed"]
         parts += self._gaps_in_words()
         parts += ElementCounts.of(self.results).sentences()
         return "\n\n".join(parts)

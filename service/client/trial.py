@@ -11,11 +11,14 @@ import numpy as np
 
 from ..engine.cases.batches import Batch
 from ..engine.cases.catalog import CheckInfo
+from ..engine.devices.memory import free_memory, shortage
 from ..engine.floats.formats import Array
 from ..engine.options import RunOptions
 from ..engine.tensors.layouts import BROADCASTS
+from ..engine.tensors.periods import last_period, repeated_inputs
 from ..engine.verdict.batch_invariance import BatchTrial
 from ..engine.verdict.judge import worst_of
+from ..engine.verdict.periods import judge_periods
 from ..engine.verdict.report import Finding
 from ..engine.verdict.result import Result, Status
 from ..engine.verdict.side_effects import with_findings
@@ -24,6 +27,9 @@ from .calling import Call, Caller
 from .contract import written_broadcast
 from .interface import Service
 from .untested import Gap, Skip
+
+_COPIES = 2
+"""Of each tensor: the function's, and the one to compare with."""
 
 
 class Outcome(NamedTuple):
@@ -61,7 +67,7 @@ class Trial:
     def result_of(self, check: CheckInfo) -> Result:
         try:
             call = self.caller.plan(check)
-            inputs = self.service.inputs(check.name, self.options.seed)
+            inputs = self._inputs(check)
             kept = {name: array for name, array in inputs.items() if call.keeps(name)}
             result = self._worst_attempt(call, kept)
         except Skip as skip:
@@ -81,6 +87,15 @@ class Trial:
         shapes = {slot: spec.shape for slot, spec in (check.inputs | check.outputs).items()}
         case = {"check": check.name, "direction": check.direction, "attrs": check.attrs, "shapes": shapes}
         return Result.of(check.op, check.dtype, self.options, status, reason, seed=self.options.seed, **case)
+
+    def _inputs(self, check: CheckInfo) -> Mapping[str, Array]:
+        """Inputs that repeat are asked for as one period. So a huge case never travels, and meets no limit."""
+        if not check.period:
+            return self.service.inputs(check.name, self.options.seed)
+        stored = sum(spec.nbytes for spec in (*check.inputs.values(), *check.outputs.values()))
+        if lack := shortage(_COPIES * stored, free_memory()):
+            raise Skip("memory", lack, "To test them, use a machine with more memory.")
+        return repeated_inputs(self.service.inputs(check.period.name, self.options.seed), check.inputs)
 
     def _worst_attempt(self, call: Call, inputs: Mapping[str, Array]) -> Result:
         """A repeat that is skipped hides no other that failed."""
@@ -128,6 +143,10 @@ class Trial:
         return Outcome(self.caller.read_outputs(call, results | handover.outputs), findings, in_place)
 
     def judge(self, call: Call, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> Result:
+        if period := call.check.period:
+            last = last_period(inputs, period.inputs)
+            result = judge_periods(call.check, period, outputs, partial(self.judge, replace(call, check=period), last))
+            return result.model_copy(update={"check": call.check.name})
         if call.left_out:
             return self._judge_reduced(call, inputs, outputs)
         return self.service.verify(call.check.name, outputs, self.options.seed, self.options.policy)

@@ -14,4 +14,4 @@ def canonical_name(name: object) -> object:
 
 CaseDtype = Annotated[Literal["bfloat16", "float16", "float32"], BeforeValidator(canonical_name)]
 Direction = Literal["forward", "grad"]
-Suite = Literal["smoke", "standard", "full"]
+Suite = Literal["smoke", "standard", "full", "huge"]

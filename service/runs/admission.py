@@ -1,14 +1,14 @@
 """What is decided before a run is accepted: its defaults, its checks, and that it keeps to the limits."""
 
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from ..engine.backends import BACKENDS, find_backend, require_known_kind
-from ..engine.cases.catalog import all_checks, select_checks
+from ..engine.cases.catalog import find_check, select_checks
 from ..engine.cases.cost import Limits
+from ..engine.names import Suite
 from ..engine.ops import OPS
-from ..engine.ops.recipes.recipe import Suite
-from ..engine.tensors.specs import Direction
+from ..engine.search.names import search_names
 from ..errors import InvalidInput, quote, unknown
 from ..globs import matches
 from ..settings import Settings
@@ -21,29 +21,32 @@ def admit(asked: RunRequest, settings: Settings, workers: Sequence[Host] = ()) -
     """Gives the request with its defaults, and warnings about it. It may name backends that only `workers` have."""
     backends = list(dict.fromkeys(asked.backends or settings.backends))
     _require_known(backends, asked.devices, workers)
+    is_search = asked.search_seconds is not None
+    if is_search and asked.suite:
+        raise InvalidInput("A search draws its own cases, so it takes no `suite`.")
     defaults = {
-        "suite": None if asked.select else asked.suite or "smoke",
+        "suite": None if asked.select or is_search else asked.suite or "smoke",
         "backends": backends,
         "default_backends": not asked.backends,
     }
     request = AcceptedRequest(**dict(asked) | defaults)
     for glob in request.select:
-        if not _matches_a_check(glob):
-            raise InvalidInput(f"`select` matches nothing. {_why_unmatched(glob)}")
+        if not (_matches_a_search(glob) if is_search else _matches_a_check(glob, ("smoke", None))):
+            raise InvalidInput(f"`select` matches nothing. {_why_unmatched(glob, is_search)}")
     checks = selected_checks(request)
     if not checks:
         raise InvalidInput("No check is left after `dtype`, `direction` and `exclude`. GET /v1/checks lists them all.")
     require_within_limit(len(checks) * len(request.backends), settings)
     limits = limits_of(settings)
-    for name in checks:
-        if cause := exceeded_limit(limits, name, request.repeat):
+    for name in () if is_search else checks:
+        if not find_check(name).is_huge and (cause := exceeded_limit(limits, name, request.repeat)):
             raise InvalidInput(f"{name}: {cause}")
     known = [glob.rpartition(":")[2] for glob in request.known_failures]
     warnings = []
     if asked.suite and asked.select:
         warnings.append("`suite` is ignored, since `select` takes its place.")
-    warnings += [f"{quote(glob)} in `exclude` matches no check." for glob in _unmatched(request.exclude)]
-    warnings += [f"{quote(glob)} in `known_failures` matches no check." for glob in _unmatched(known)]
+    warnings += [f"{quote(glob)} in `exclude` matches no check." for glob in _unmatched(request.exclude, is_search)]
+    warnings += [f"{quote(glob)} in `known_failures` matches no check." for glob in _unmatched(known, is_search)]
     warnings += [plugin.failure for plugin in (*OPS.plugins, *BACKENDS.plugins) if plugin.error]
     return request, warnings
 
@@ -57,20 +60,27 @@ def _require_known(backends: Sequence[str], devices: Sequence[str], workers: Seq
         require_known_kind(device, seen=[each.id for worker in workers for each in worker.devices])
 
 
-def _why_unmatched(glob: str) -> str:
+def _why_unmatched(glob: str, is_search: bool) -> str:
     op_glob = glob.partition(".")[0]
     failures = [plugin.failure for plugin in OPS.plugins if plugin.error and matches(plugin.name, [op_glob])]
-    return " ".join(failures) or unknown("check", glob, all_checks())
+    if failures:
+        return " ".join(failures)
+    if is_search:
+        return unknown("search", glob, search_names()) if op_glob in OPS else unknown("op", op_glob, OPS)
+    nearby = select_checks(op_glob) if op_glob in OPS else select_checks(suite="smoke")
+    return unknown("check", glob, [check.name for check in nearby])
 
 
 def selected_checks(request: RunRequest) -> list[str]:
-    names = _filtered(request.suite, request.dtype, request.direction)
-    return [name for name in names if matches(name, request.select or ["*"]) and not matches(name, request.exclude)]
-
-
-@cache
-def _filtered(suite: Suite | None, dtype: str | None, direction: Direction | None) -> tuple[str, ...]:
-    return tuple(check.name for check in select_checks(None, suite, dtype, direction))
+    """Gives the names of a run's checks, or of its searches."""
+    if request.search_seconds is None:
+        checks = select_checks(None, request.suite, request.dtype, request.direction, request.select)
+        names = [check.name for check in checks]
+    else:
+        names = [
+            name for name in search_names(request.dtype, request.direction) if matches(name, request.select or ["*"])
+        ]
+    return [name for name in names if not matches(name, request.exclude)]
 
 
 def require_within_limit(results: int, settings: Settings) -> None:
@@ -85,15 +95,20 @@ def require_within_limit(results: int, settings: Settings) -> None:
 def exceeded_limit(limits: Limits, check: str, repeat: int) -> str | None:
     """Gives the reason why the named check is too large for these limits, or None if it fits."""
     try:
-        limits.admit(all_checks()[check].signature, repeat=repeat)
+        limits.admit(find_check(check).signature, repeat=repeat)
     except InvalidInput as cause:
         return str(cause)
     return None
 
 
-def _matches_a_check(glob: str) -> bool:
-    return glob in all_checks() or any(matches(name, [glob]) for name in all_checks())
+def _matches_a_check(glob: str, suites: Sequence[Suite | None] = ("smoke", None, "huge")) -> bool:
+    # The smallest suite settles most, and listing the others takes seconds.
+    return any(select_checks(suite=suite, globs=[glob]) for suite in suites)
 
 
-def _unmatched(globs: Sequence[str]) -> list[str]:
-    return [glob for glob in globs if not _matches_a_check(glob)]
+def _matches_a_search(glob: str) -> bool:
+    return any(matches(name, [glob]) for name in search_names())
+
+
+def _unmatched(globs: Sequence[str], is_search: bool) -> list[str]:
+    return [glob for glob in globs if not (_matches_a_search(glob) if is_search else _matches_a_check(glob))]

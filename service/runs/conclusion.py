@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from .analysis.twins import compare_twins, left_out
 from .models import Run, RunStatus
 from .outcomes import Outcome
-from .plan import Plan, Target
+from .plan import Plan, Target, comparable
 from .request import AcceptedRequest
 
 _NAMES_SHOWN = 3
@@ -34,7 +34,7 @@ def conclude(run: Run, plan: Plan | None, outcomes: Sequence[Outcome], problems:
     else:
         status = "passed"
     targets = plan.targets if plan else []
-    placed = [each.placed for each in targets]
+    placed = comparable(run.request, targets)
     twins = compare_twins(run.environment, placed, outcomes)
     reason = " ".join(reasons)
     warnings = [

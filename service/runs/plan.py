@@ -89,7 +89,7 @@ def make_plan(request: AcceptedRequest, checks: list[str], found: HostList, in_f
     hosts = [host for host in found.hosts if matches(host.name, request.hosts or ["*"])]
     environment = Environment(hosts=[host.environment(request.backends) for host in hosts])
     targets = [target for host in hosts for target in _targets(request, host)]
-    groups = twin_groups(environment, [each.placed for each in targets])
+    groups = twin_groups(environment, comparable(request, targets))
     twins = {(at.host, group.backend, at.device) for group in groups for at in group.devices}
     for target in targets:
         if target.placed in twins:
@@ -103,6 +103,11 @@ def make_plan(request: AcceptedRequest, checks: list[str], found: HostList, in_f
         in_fleet=in_fleet,
     )
     return plan, environment
+
+
+def comparable(request: AcceptedRequest, targets: Sequence[Target]) -> list[Placed]:
+    """Gives the places whose bits may be compared. Searches get through different numbers of cases."""
+    return [each.placed for each in targets if request.search_seconds is None]
 
 
 def _targets(request: AcceptedRequest, host: Host) -> list[Target]:

@@ -36,7 +36,7 @@ def _as_labels(value: object) -> object:
     return value
 
 
-Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
+Name = Annotated[str, StringConstraints(min_length=1, max_length=1000)]
 Several = Annotated[list[T], Field(max_length=1000), BeforeValidator(_as_list), AfterValidator(_without_repeats)]
 LabelName = Annotated[str, StringConstraints(max_length=100, pattern="^[^=]+$")]
 Labels = Annotated[
@@ -47,8 +47,15 @@ Labels = Annotated[
 
 
 class RunRequest(Policy):
-    suite: Suite | None = Field(None, description="By default `smoke`. Each suite holds the one before.")
+    suite: Suite | None = Field(None, description="By default `smoke`. Each suite up to `full` holds the one before.")
     select: Several[Name] = Field([], description="Globs over all checks, in place of `suite`.")
+    search_seconds: float | None = Field(
+        None,
+        gt=0,
+        le=86_400,
+        description="Makes the run a search, which draws cases for about so long on each device. `select`, `exclude` "
+        "and `known_failures` then match names such as `softmax.search.float16.grad`.",
+    )
     exclude: Several[Name] = Field([], description="Globs of checks to leave out.")
     dtype: CaseDtype | None = None
     direction: Direction | None = None

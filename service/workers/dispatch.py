@@ -18,6 +18,7 @@ from ..errors import InvalidInput
 from ..settings import Settings
 from . import tasks
 from .futures import result_of
+from .huge_checks import lack_of_memory
 from .machine import Machine
 from .pool import CPU, WorkerPool
 from .worker import WorkerLost
@@ -38,7 +39,11 @@ class Dispatcher:
         machine.availability(self._default_backend)  # Probed now, so that the first check need not wait.
 
     async def run_check(self, check: Check, options: RunOptions) -> Result:
-        self.limits.admit(check.signature, repeat=options.repeat)
+        if not check.is_huge:
+            self.limits.admit(check.signature, repeat=options.repeat)
+        elif lack := await self._lack_of_memory(check, options):
+            labels = {"check": check.name, "backend": options.backend or self._default_backend, "seed": options.seed}
+            return Result.of_case(check.signature, options, "skipped", lack, **labels)
         return await self._run(check.signature, check.name, self._default_backend, options, tasks.run_named, check.name)
 
     async def run_test(self, plan: PreparedTest, options: RunOptions) -> Result:
@@ -59,6 +64,12 @@ class Dispatcher:
     ) -> Result:
         lost = Result.of(op, dtype, policy, "error", None)
         return await self._call(lost, tasks.verify_case, op, bundle, dtype, policy, *attrs)
+
+    async def _lack_of_memory(self, check: Check, options: RunOptions) -> str | None:
+        backend = find_backend(options.backend or self._default_backend)
+        devices = (await result_of(self._machine.availability(backend.name))).devices
+        inventory = (await result_of(self._machine.snapshot())).inventory
+        return lack_of_memory(check, options.device or devices[0], self.limits, inventory) if devices else None
 
     async def _run(
         self,

@@ -157,6 +157,18 @@ def test_a_run_is_started_watched_and_cancelled_with_the_keyboard(page, expect):
     expect(page.get_by_role("heading", level=1)).to_be_focused()
 
 
+def test_a_search_is_started_and_its_result_shows_the_trigger(page, expect):
+    page.goto("/#/runs/new")
+    page.get_by_label("Or these checks").fill("log_softmax.search")
+    page.get_by_label("Or search for").fill("60")
+    page.get_by_label("faulty").check()
+    page.get_by_role("button", name="Start").click()
+    expect(page.get_by_text("search of log_softmax.search on faulty")).to_be_visible()
+    page.get_by_role("link", name="log_softmax.search").click(timeout=120_000)
+    expect(region(page, "Search")).to_contain_text(re.compile("fails from 1,025 columns.*log_softmax.X=1x1025"))
+    assert_fits_and_is_legible(page)
+
+
 def test_focus_stays_on_its_run_when_a_newer_one_arrives(page, expect, site, failed):
     page.goto("/#/runs")
     link = page.get_by_role("link", name=failed["id"])

@@ -5,7 +5,6 @@ import pytest
 from ml_dtypes import bfloat16
 
 from bf16check import Client
-from bf16check.engine.cases.catalog import all_checks
 from bf16check.engine.ops import OPS
 from bf16check.extend import assert_op_is_sound
 from tests.docs.pages import blocks
@@ -16,9 +15,7 @@ def row_max(monkeypatch):
     names = {}
     exec(blocks("docs/extending.md", "py")[-1], names)
     monkeypatch.setitem(OPS, "row_max", names["RowMax"]())
-    all_checks.cache_clear()
-    yield "row_max"
-    all_checks.cache_clear()
+    return "row_max"
 
 
 def test_the_op_is_sound_and_its_tied_maxima_must_share_the_gradient(row_max):

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from bf16check.engine.backends.onednn.api import library_path, load_api
-from bf16check.engine.cases.catalog import select_checks
 from bf16check.engine.devices.cpu import probe_cpu
+from tests.checks import written_checks
 
 PAGE = (Path(__file__).parents[2] / "docs" / "libraries.md").read_text()
 TITLES = {"torch": "PyTorch", "paddle": "Paddle", "onednn": "oneDNN"}
@@ -26,14 +26,14 @@ AS_AVX2 = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"} if HAS_A
 RUN_STANDARD = """
 import json, sys
 from bf16check.engine.backends import BACKENDS
-from bf16check.engine.cases.catalog import select_checks
+from tests.checks import written_checks
 from bf16check.engine.check import run_check
 def run(check):
     try:
         return run_check(check, BACKENDS[sys.argv[1]]).model_dump(include={"status", "grade", "reason"})
     except Exception as error:
         return {"status": "error", "reason": repr(error)}
-print(json.dumps([{"check": each.name, "dtype": each.dtype} | run(each) for each in select_checks(suite="standard")]))
+print(json.dumps([{"check": each.name, "dtype": each.dtype} | run(each) for each in written_checks(suite="standard")]))
 """
 
 
@@ -86,7 +86,7 @@ def require_installable(backend):
 @pytest.mark.parametrize("backend", TITLES)
 def test_each_fault_has_a_snippet_and_names_real_checks(backend):
     shared, faults = documented(backend)
-    checks = select_checks(suite="standard")
+    checks = written_checks(suite="standard")
     for fault in faults:
         assert "assert" in fault.snippet
         assert "bf16check" not in shared + fault.snippet

@@ -33,6 +33,8 @@ class Case(Signature):
     """How each input lies in memory, and each output should. None where the case states nothing about memory."""
     batches: tuple[int, ...] = ()
     """The numbers of leading rows on which the kernel is called again."""
+    period: "Case | None" = None
+    """The small case whose inputs these repeat."""
 
     @property
     def views(self) -> dict[str, Layout]:

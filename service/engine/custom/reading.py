@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, get_args, get_origin
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ...errors import InvalidInput, quote
 from ...models import RequestModel
 from ..cases.signatures import in_slot_order, input_slot, slot_dtypes, upstream_slot
 from ..floats.formats import FORMATS, Array, DtypeName
-from ..ops.attributes import Real, Size
+from ..ops.attributes import Real, Size, holds_list
 from ..ops.base import Op
 from ..ops.recipes.generators import Data, integers, uniform
 from ..tensors.json import CONTENTS, read_json_tensor
@@ -63,13 +63,9 @@ def attribute_from_text(op: Op[Any], name: str, text: str) -> str | list[str]:
     The attribute model converts the strings.
     """
     field = op.attributes.model_fields.get(name)
-    if field is None or not _holds_list(field.annotation):
+    if field is None or not holds_list(field.annotation):
         return text
     return [part.strip() for part in text.strip("[] ").split(",") if part.strip()]
-
-
-def _holds_list(annotation: Any) -> bool:
-    return get_origin(annotation) is list or any(map(_holds_list, get_args(annotation)))
 
 
 def read_tensor(node: Any, default_dtype: str, name: str) -> Array:

@@ -17,6 +17,8 @@ from .base import Op, Rows, Shapes, each_element
 from .curves import Curve, curve
 from .recipes.generators import EDGE_LENGTHS, Data, every_pattern, uniform
 from .recipes.recipe import FORWARD, GRADIENT, Recipe, non_finite_upstream
+from .spaces.pointwise import activation_space
+from .spaces.space import Space
 
 
 class GeluAttributes(Attributes):
@@ -85,6 +87,13 @@ class Activation(Op[Any]):
             if usual != value
         ]
         return [*super().variants(shapes, attrs), *defaults]
+
+    def space(self) -> Space:
+        options = {
+            name: (default, *(attrs[name] for attrs in self.other_attrs.values()))
+            for name, default in self.attributes()
+        }
+        return activation_space(options, is_positive=self.name == "sqrt")
 
     def recipes(self) -> Iterator[Recipe]:
         def within(shape: Shape, reach: float) -> Data:

@@ -1,6 +1,6 @@
 """The types that ops' attribute models are made of."""
 
-from typing import Annotated
+from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import BeforeValidator, Field
 
@@ -26,3 +26,7 @@ Pair = Annotated[list[Count], Field(min_length=2, max_length=2)]
 
 class Attributes(RequestModel):
     """Base of every op's attributes, and the model of an op that has none."""
+
+
+def holds_list(annotation: Any) -> bool:
+    return get_origin(annotation) is list or any(map(holds_list, get_args(annotation)))

@@ -17,6 +17,7 @@ from ..intervals.tiles import Cuts
 from ..tensors.specs import Shape, TensorSpec
 from .attributes import Attributes
 from .recipes.recipe import Recipe
+from .spaces.space import Space
 
 Attrs = TypeVar("Attrs", bound=Attributes)
 Shapes = Mapping[str, Shape]
@@ -110,6 +111,13 @@ class Op(ABC, Generic[Attrs]):
     @abstractmethod
     def recipes(self) -> Iterable[Recipe]:
         """Gives the recipes from which the op's named checks are made."""
+
+    def space(self) -> Space | None:
+        """Gives the sizes, options and values over which its cases vary. More named checks follow from them.
+
+        Without one, a search varies the lengths in the op's first recipe.
+        """
+        return None
 
     def rows(self, shapes: Shapes, attrs: Attrs) -> Rows[Attrs] | None:
         """Takes the inputs' shapes, and gives the case split into rows, or None to have it judged whole.

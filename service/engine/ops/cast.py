@@ -14,6 +14,8 @@ from .attributes import Attributes
 from .base import Op, Rows, Shapes, Slot, each_element
 from .recipes.generators import EDGE_LENGTHS, Data, Draw, every_pattern, given, normal
 from .recipes.recipe import EVERY_DTYPE, HALVES, Recipe, Suite
+from .spaces.pointwise import cast_space
+from .spaces.space import Space
 
 
 class CastAttributes(Attributes):
@@ -53,6 +55,9 @@ class Cast(Op[CastAttributes]):
             value, limit = np.trunc(value), 2.0 ** (np.iinfo(attrs.out_dtype).bits - 1)
             value = np.where((value >= -limit) & (value < limit), value, np.nan)
         return Interval(value, value, x.precision)
+
+    def space(self) -> Space:
+        return cast_space()
 
     def recipes(self) -> Iterator[Recipe]:
         for dtype in EVERY_DTYPE:

@@ -14,6 +14,8 @@ from .base import Op, Rows, Shapes, Slot, require_shape
 from .geometry.axes import resolve_axis
 from .recipes.generators import EDGE_LENGTHS, every_pattern, normal, special_values, uniform
 from .recipes.recipe import FORWARD, Recipe, numbered
+from .spaces.pointwise import concat_space
+from .spaces.space import Space
 
 
 class ConcatAttributes(Attributes):
@@ -49,6 +51,9 @@ class Concat(Op[ConcatAttributes]):
         start = sum(x.arrays[member].shape[attrs.axis] for member in members[: members.index(slot)])
         places = np.arange(start, start + x.arrays[slot].shape[attrs.axis])
         return x.upstream.moved(lambda values: values.take(places, attrs.axis))
+
+    def space(self) -> Space:
+        return concat_space()
 
     def recipes(self) -> Iterator[Recipe]:
         for axis in range(4):

@@ -20,6 +20,8 @@ from .curves import Curve, curve
 from .geometry.convolution import Convolution, ConvolutionAttributes, TransposedAttributes, plan_convolution
 from .recipes.convolution import conv2d_recipes, transposed_recipes
 from .recipes.recipe import Recipe
+from .spaces.space import Space
+from .spaces.windows import convolution_space
 
 # Each tap costs a few NumPy calls however small its tensors are, about as long as this many steps.
 _STEPS_PER_TAP = 10**6
@@ -44,6 +46,11 @@ class _ConvolutionMaps:
         batch, channels, height, width = tensor.shape
         return tensor.reshape(batch, self.plan.groups, channels // self.plan.groups, height * width)
 
+    def _across_batch(self, tensor: Array) -> Array:
+        """Takes [N, C, h, w], and gives it as [groups, C / groups, N * h * w]."""
+        batch, channels, height, width = tensor.shape
+        return tensor.swapaxes(0, 1).reshape(self.plan.groups, channels // self.plan.groups, batch * height * width)
+
     def _matrices(self, tap: Array) -> Array:
         return np.ascontiguousarray(tap).reshape(self.plan.groups, -1, tap.shape[1])
 
@@ -65,8 +72,8 @@ class _ConvolutionMaps:
     def to_filter(self, image: Array, feature_map: Array) -> Array:
         result = np.zeros(self.plan.filter_shape)
         for tap, places, cells in self._taps():
-            for sample, mapped in zip(self._by_group(image[cells]), self._by_group(feature_map[places]), strict=True):
-                result[tap] += (mapped @ sample.swapaxes(1, 2)).reshape(result.shape[:2])
+            cells_read, mapped = self._across_batch(image[cells]), self._across_batch(feature_map[places])
+            result[tap] = (mapped @ cells_read.swapaxes(1, 2)).reshape(result.shape[:2])
         return result
 
     def convolve(self, x: Interval, weights: Interval, to_map: bool, carried: list[Interval]) -> Interval:
@@ -172,6 +179,9 @@ class Conv(Op[ConvolutionAttributes]):
         if len(attrs.paddings) == 4:
             top, bottom, left, right = attrs.paddings
             yield {"paddings": [bottom, top, right, left]}
+
+    def space(self) -> Space:
+        return convolution_space(self.is_transposed)
 
     def recipes(self) -> Iterator[Recipe]:
         return transposed_recipes() if self.is_transposed else conv2d_recipes()

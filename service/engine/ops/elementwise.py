@@ -21,6 +21,8 @@ from .base import Op, Routes, Rows, Shapes, Slot, routes_where
 from .geometry.axes import align
 from .recipes.generators import EDGE_LENGTHS, Data, constant, integers, magnitudes, special_values, subnormals, uniform
 from .recipes.recipe import FORWARD, GRADIENT, WIDE_RANGE, Recipe, non_finite_upstream
+from .spaces.pointwise import elementwise_space
+from .spaces.space import Space
 
 Gradient = Callable[[Interval, Interval, Interval], Interval]
 """From X, Y and the upstream gradient, before any broadcasting is summed away."""
@@ -90,6 +92,9 @@ class Elementwise(Op[ElementwiseAttributes]):
     def variants(self, shapes: Shapes, attrs: ElementwiseAttributes) -> Iterable[Mapping[str, Any]]:
         spare = abs(len(shapes["X"]) - len(shapes["Y"]))
         return [{"axis": axis} for axis in (*range(spare), -1) if axis != attrs.axis and spare]
+
+    def space(self) -> Space:
+        return elementwise_space()
 
     def recipes(self) -> Iterator[Recipe]:
         def pair(x_shape: Shape, y_shape: Shape) -> dict[str, Data]:

@@ -21,6 +21,8 @@ from .base import IDS, Op, Rows, Shapes, Slot, Tiles, require_shape
 from .geometry.sparse_rows import among, locate
 from .recipes.generators import Data, constant, every_pattern, given, integers, normal, uniform
 from .recipes.recipe import FORWARD, Recipe
+from .spaces.space import Space
+from .spaces.tables import lookup_space
 
 
 class LookupAttributes(Attributes):
@@ -98,6 +100,9 @@ class Lookup(Op[LookupAttributes]):
 
     def variants(self, shapes: Shapes, attrs: LookupAttributes) -> Iterable[Mapping[str, Any]]:
         return [{"padding_idx": -1}] if attrs.padding_idx >= 0 else []
+
+    def space(self) -> Space:
+        return lookup_space(self.ids_end)
 
     def recipes(self) -> Iterator[Recipe]:
         def lookup(table: Data, ids: Data) -> dict[str, Data]:

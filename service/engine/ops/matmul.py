@@ -21,6 +21,8 @@ from .curves import curve
 from .geometry.products import Product, plan_flattened, plan_matmul
 from .recipes.matmul import fc_recipes, matmul_recipes, mul_recipes
 from .recipes.recipe import Recipe
+from .spaces.products import fc_space, matmul_space, mul_space
+from .spaces.space import Space
 
 FcActivation = Literal["", "relu", "gelu", "gelu_tanh"]
 
@@ -186,6 +188,9 @@ class Matmul(_ProductOp[MatmulAttributes]):
     def variants(self, shapes: Shapes, attrs: MatmulAttributes) -> Iterable[Mapping[str, Any]]:
         return [*super().variants(shapes, attrs), *([{"alpha": 1}] if attrs.alpha != 1 else [])]
 
+    def space(self) -> Space:
+        return matmul_space(self.plan)
+
     def recipes(self) -> Iterator[Recipe]:
         return matmul_recipes()
 
@@ -204,6 +209,9 @@ class Mul(_ProductOp[MulAttributes]):
     def rows(self, shapes: Shapes, attrs: MulAttributes) -> Rows[MulAttributes]:
         plan = self._plan(shapes, attrs)
         return Rows({"X": plan.x_shape, "Out": (plan.m, plan.n)}, attrs.model_copy(update={"x_num_col_dims": 1}))
+
+    def space(self) -> Space:
+        return mul_space(self.plan)
 
     def recipes(self) -> Iterator[Recipe]:
         return mul_recipes()
@@ -261,6 +269,9 @@ class Fc(_ProductOp[FcAttributes]):
 
     def variants(self, shapes: Shapes, attrs: FcAttributes) -> Iterable[Mapping[str, Any]]:
         return [{"activation_type": name} for name in get_args(FcActivation) if name != attrs.activation_type]
+
+    def space(self) -> Space:
+        return fc_space(self.plan, get_args(FcActivation))
 
     def recipes(self) -> Iterator[Recipe]:
         return fc_recipes()

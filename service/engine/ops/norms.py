@@ -21,6 +21,8 @@ from .base import WEIGHT, Op, Rows, Shapes, Slot, require_shape
 from .geometry.axes import as_matrix, resolve_axis
 from .recipes.generators import EDGE_LENGTHS, NON_FINITE, Data, Draw, integers, magnitudes, normal, uniform
 from .recipes.recipe import FORWARD, GRADIENT, HALVES, WIDE_RANGE, Recipe, non_finite_upstream
+from .spaces.rows import norm_space
+from .spaces.space import Space
 
 ALONG_ROWS, DOWN_COLUMNS = (1,), (0,)
 Epsilon = Annotated[Real, Field(ge=0, description="Added inside the root")]
@@ -148,6 +150,9 @@ class Norm(Op[LayerNormAttributes]):
 
     def variants(self, shapes: Shapes, attrs: LayerNormAttributes) -> Iterable[Mapping[str, Any]]:
         return [{"epsilon": usual} for usual in (0, 1e-12, 1e-6, 1e-5, 1e-3) if usual != attrs.epsilon]
+
+    def space(self) -> Space:
+        return norm_space([slot.name for slot in self.inputs[1:]], self.attributes().epsilon)
 
     def recipes(self) -> Iterator[Recipe]:
         def weighted(x: Data, dtype: str | None = None, axis: int = 1) -> dict[str, Data]:

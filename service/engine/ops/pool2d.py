@@ -18,6 +18,8 @@ from .base import Op, Routes, Rows, Shapes
 from .geometry.pooling import Pooling, PoolingAttributes, plan_pooling
 from .recipes.generators import NON_FINITE, Data, constant, integers, magnitudes, normal, uniform
 from .recipes.recipe import FORWARD, GRADIENT, WIDE_RANGE, Recipe, non_finite_upstream
+from .spaces.space import Space
+from .spaces.windows import pooling_space
 
 Spans = tuple[Array, Array]
 _WITHIN_WINDOW = (3, 4)
@@ -142,6 +144,9 @@ class Pool2d(Op[PoolingAttributes]):
 
     def variants(self, shapes: Shapes, attrs: PoolingAttributes) -> Iterable[Mapping[str, Any]]:
         return [*super().variants(shapes, attrs), {"pooling_type": "avg" if attrs.pooling_type == "max" else "max"}]
+
+    def space(self) -> Space:
+        return pooling_space()
 
     def recipes(self) -> Iterator[Recipe]:
         for kind in ("max", "avg"):

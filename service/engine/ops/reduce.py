@@ -32,6 +32,8 @@ from .recipes.generators import (
     uniform,
 )
 from .recipes.recipe import FORWARD, GRADIENT, WIDE_RANGE, Recipe, non_finite_upstream
+from .spaces.rows import reduce_space
+from .spaces.space import Space
 
 Axes = tuple[int, ...]
 
@@ -85,6 +87,9 @@ class Reduce(Op[ReduceAttributes]):
 
     def variants(self, shapes: Shapes, attrs: ReduceAttributes) -> Iterable[Mapping[str, Any]]:
         return [{"dim": [axis]} for axis in range(len(shapes["X"])) if [axis] != attrs.dim]
+
+    def space(self) -> Space:
+        return reduce_space(self.name.removeprefix("reduce_"))
 
     def recipes(self) -> Iterator[Recipe]:
         last: dict[str, Any] = {"dim": [-1]}

@@ -10,6 +10,8 @@ from .attributes import Attributes, Real
 from .base import WEIGHT, Op, Rows, Shapes, Slot, each_element, require_shape
 from .recipes.generators import EDGE_LENGTHS, constant, every_pattern, integers, normal, uniform
 from .recipes.recipe import FORWARD, Recipe
+from .spaces.pointwise import scale_space
+from .spaces.space import Space
 
 
 class ScaleAttributes(Attributes):
@@ -55,6 +57,9 @@ class Scale(Op[ScaleAttributes]):
             return upstream * self._factor(x, attrs, upstream)
         terms = upstream * x["X"] if attrs.bias_after_scale else _scaled(x["X"], upstream, attrs)
         return sum_to_shape(terms, ())
+
+    def space(self) -> Space:
+        return scale_space()
 
     def recipes(self) -> Iterator[Recipe]:
         attrs, first = {"scale": -2.3, "bias": 0.4}, {"scale": 1.2, "bias": -1.1, "bias_after_scale": False}

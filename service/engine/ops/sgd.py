@@ -16,6 +16,8 @@ from .base import IDS, WEIGHT, Op, Rows, Shapes, Slot, Tiles, each_element, requ
 from .geometry.sparse_rows import among, locate
 from .recipes.generators import EDGE_LENGTHS, NON_FINITE, Data, constant, given, integers, magnitudes, normal, uniform
 from .recipes.recipe import WIDE_RANGE, Recipe
+from .spaces.space import Space
+from .spaces.tables import sgd_space
 
 
 def find_targets(tensors: Mapping[str, Array]) -> Array:
@@ -76,6 +78,9 @@ class Sgd(Op[Attributes]):
             is_held, targets = among(x.arrays["Grad.rows"], x.arrays.get("Param.rows"))
             return _sparse_step(x["Param"], x["Grad"].moved(lambda values: values[is_held]), rate, targets)
         return x["Param"] - rate * x["Grad"]
+
+    def space(self) -> Space:
+        return sgd_space()
 
     def recipes(self) -> Iterator[Recipe]:
         def step(param: Data, grad: Data, rate: float = 0.1) -> dict[str, Data]:

@@ -19,6 +19,8 @@ from .base import Op, Rows, Shapes
 from .geometry.axes import around_axis, resolve_axis
 from .recipes.generators import EDGE_LENGTHS, Data, Draw, constant, given, normal, uniform
 from .recipes.recipe import FORWARD, GRADIENT, Recipe, non_finite_upstream
+from .spaces.rows import softmax_space
+from .spaces.space import Space
 
 ROW = (1,)
 """The formulas see X as [rows, the axis, everything after it]."""
@@ -150,6 +152,9 @@ class Softmax(Op[SoftmaxAttributes]):
     def variants(self, shapes: Shapes, attrs: SoftmaxAttributes) -> Iterable[Mapping[str, Any]]:
         rank = len(shapes["X"])
         return [{"axis": axis} for axis in range(rank) if axis != attrs.axis % rank]
+
+    def space(self) -> Space:
+        return softmax_space()
 
     def recipes(self) -> Iterator[Recipe]:
         yield Recipe("basic", "Ten rows of ten.", {"X": uniform((10, 10), 0.1, 1)}, suite="smoke")

@@ -11,6 +11,8 @@ from .attributes import Attributes
 from .base import Op, Rows, Shapes, Slot, each_element, require_shape
 from .recipes.generators import EDGE_LENGTHS, integers, magnitudes, normal, special_values, uniform
 from .recipes.recipe import FORWARD, WIDE_RANGE, Recipe, numbered
+from .spaces.pointwise import sum_space
+from .spaces.space import Space
 
 
 class Sum(Op[Attributes]):
@@ -32,6 +34,9 @@ class Sum(Op[Attributes]):
 
     def backward(self, x: Operands, attrs: Attributes, slot: str) -> Interval:
         return x.upstream
+
+    def space(self) -> Space:
+        return sum_space()
 
     def recipes(self) -> Iterator[Recipe]:
         yield Recipe(

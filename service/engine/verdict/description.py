@@ -13,6 +13,7 @@ def describe(result: Result) -> str:
     headline = f"{result.check or result.op}: {result.status}"
     details = [f"{finding.cause} in {finding.output}: {finding.message}" for finding in result.findings]
     details += [text for text in (result.reason, *result.warnings) if text]
+    details += [result.search.in_words()] if result.search else []
     details += [line for output in result.outputs for line in _open_elements(output)]
     if result.status != "passed":
         blamed = {finding.output for finding in result.findings}

@@ -1,6 +1,7 @@
 """The judge: one function from a case and its outputs to a verdict, whoever computed them."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from ...errors import InvalidInput, unknown
@@ -14,6 +15,7 @@ from ..tensors.specs import TensorSpec
 from .findings import diagnose
 from .grading import Grading
 from .long_sums import has_improbable_errors
+from .periods import judge_periods
 from .policy import GRADES, Policy, grade_rank
 from .report import Finding, OutputReport
 from .result import Result, Status
@@ -50,6 +52,9 @@ def judge(
     `overrun` names the outputs whose guard bytes changed. `labels` are further fields of the Result.
     """
     require_outputs(case, outputs)
+    if case.period:
+        judge_period = partial(judge, case.period, policy=policy, overrun=overrun, **labels)
+        return judge_periods(case, case.period, outputs, judge_period)
     inputs_sha256 = start_digest_all(case.tensors)
     verdicts = [_judge_output(case, name, outputs[name], policy) for name in case.outputs if name in outputs]
     reports = [verdict.report for verdict in verdicts]

@@ -8,6 +8,7 @@ from ...models import Number, ResponseModel
 from ..names import Direction
 from .policy import Grade, Policy, Requirement
 from .report import Finding, OutputReport
+from .search_report import SearchReport
 
 if TYPE_CHECKING:
     from ..cases.case import Signature
@@ -51,6 +52,7 @@ class Result(ResponseModel):
     inputs_sha256: str | None = None
     kernel_seconds: float | None = None
     reproduce: str | None = None
+    search: SearchReport | None = Field(None, description="Of a search. The other fields are then its failing case's.")
     tensors: dict[str, dict[str, object]] | None = Field(None, description="The outputs, with `return_outputs=true`.")
 
     @classmethod

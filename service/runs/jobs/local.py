@@ -1,6 +1,7 @@
 """This machine as a host: what it offers to a run, and how it carries out a job on the worker pool."""
 
 import asyncio
+import math
 import platform
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
@@ -11,10 +12,13 @@ from ...engine.backends import BACKENDS, find_backend
 from ...engine.backends.base import Unsupported
 from ...engine.cases.catalog import find_check
 from ...engine.check import place
+from ...engine.search.names import is_search
+from ...engine.verdict.result import Status
 from ...settings import Settings
 from ...version import __version__
 from ...workers.dispatch import limits_of
 from ...workers.futures import result_of
+from ...workers.huge_checks import lack_of_memory
 from ...workers.machine import Machine, backend_state
 from ...workers.pool import WorkerPool
 from ...workers.worker import WorkerLost
@@ -22,6 +26,7 @@ from ..admission import exceeded_limit
 from ..hosts import Host
 from ..outcomes import Record
 from ..plan import Assignment, Job
+from .searches import run_search
 from .tasks import CheckTask, TaskContext
 
 Deliver = Callable[[Sequence[Record]], None]
@@ -66,8 +71,14 @@ class LocalHost:
                 queues.setdefault(str(assignment.target.device), deque()).extend(runnable)
         async with asyncio.TaskGroup() as feeders:
             for device, queue in queues.items():
-                for _ in range(self.pool.worker_count(device)):
-                    feeders.create_task(self._feed(device, queue, deliver))
+                # A huge check counts on all the memory that is free.
+                count = 1 if any(map(_is_huge, queue)) else min(self.pool.worker_count(device), len(queue))
+                for _ in range(count):
+                    if job.request.search_seconds is None:
+                        feeders.create_task(self._feed(device, queue, deliver))
+                    else:
+                        share = job.request.search_seconds / math.ceil(len(queue) / count)
+                        feeders.create_task(self._search(queue, share, deliver))
 
     def _split_runnable(self, job: Job, assignment: Assignment) -> tuple[list[CheckTask], list[Record]]:
         """Gives the tasks that need a worker, and the results of those that cannot run here."""
@@ -81,15 +92,28 @@ class LocalHost:
         runnable, not_run = [], []
         for task in tasks:
             try:
-                place(find_check(task.check).op.name, backend, availability, target.device)
+                device = place(task.op, backend, availability, target.device)
             except Unsupported as reason:
                 not_run.append(task.not_run("skipped", str(reason)))
                 continue
-            if cause := exceeded_limit(self._limits, task.check, target.repeat):
-                not_run.append(task.not_run("error", cause))
+            if obstacle := self._obstacle(task, device):
+                not_run.append(task.not_run(*obstacle))
             else:
                 runnable.append(task)
         return runnable, not_run
+
+    def _obstacle(self, task: CheckTask, device: str) -> tuple[Status, str] | None:
+        """Gives the status and the reason of a task that is too large to run here."""
+        if _is_huge(task):
+            inventory = self.machine.snapshot().result().inventory
+            lack = lack_of_memory(find_check(task.check), device, self._limits, inventory)
+            return ("skipped", lack) if lack else None
+        cause = None if is_search(task.check) else exceeded_limit(self._limits, task.check, task.context.target.repeat)
+        return ("error", cause) if cause else None
+
+    async def _search(self, queue: deque[CheckTask], seconds: float, deliver: Deliver) -> None:
+        while queue:
+            deliver([await run_search(queue.popleft(), seconds, self.pool, self._limits)])
 
     async def _feed(self, device: str, queue: deque[CheckTask], deliver: Deliver) -> None:
         """Keeps one of the device's workers busy with batches from the queue, until that is empty."""
@@ -101,6 +125,10 @@ class LocalHost:
             unanswered = [task for position, task in enumerate(tasks) if position not in answers]
             queue.extendleft(reversed(unanswered))
             deliver([_as_record(tasks[position], answer) for position, answer in answers.items()])
+
+
+def _is_huge(task: CheckTask) -> bool:
+    return not is_search(task.check) and find_check(task.check).is_huge
 
 
 def _as_record(task: CheckTask, answer: Record | WorkerLost) -> Record:

@@ -1,6 +1,5 @@
 """The checks of a job that a worker must not run, as its plugin for their op is not the server's."""
 
-from ...engine.cases.catalog import find_check
 from ...engine.ops import OPS
 from ...engine.plugins.models import failure_of, release_of
 from ..hosts import Host
@@ -20,7 +19,8 @@ def withheld_from(worker: Host, job: Job) -> list[Record]:
         target = assignment.target
         context = TaskContext(job.request, target, job.in_fleet)
         for index, name in assignment.checks.items():
-            op, task = find_check(name).op.name, CheckTask(context, index, name)
+            task = CheckTask(context, index, name)
+            op = task.op
             if not (mismatch := mismatches.get(op)):
                 continue
             if target.unavailable:

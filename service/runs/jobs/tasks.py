@@ -3,14 +3,15 @@
 import shlex
 import time
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
 from ...engine.backends import find_backend
 from ...engine.backends.base import Backend
-from ...engine.cases.catalog import find_check
+from ...engine.cases.catalog import find_check, split_name
 from ...engine.check import probed, run_check
 from ...engine.devices.cuda import probe_cuda
+from ...engine.search.names import is_search
 from ...engine.verdict.policy import Policy
 from ...engine.verdict.result import Result, Status
 from ...errors import Bf16CheckError
@@ -30,15 +31,18 @@ class TaskContext:
     target: Target
     in_fleet: bool
 
-    @cached_property
-    def options(self) -> str:
-        """The options of the command that reproduces a result. They name no server, as addresses change."""
+    def command(self, check: str, seed: int) -> str:
+        """Gives the command that runs one check again."""
+        return f"bf16check run --select {check} {self.options(seed)}"
+
+    def options(self, seed: int) -> str:
+        """Gives the options of a command that reproduces a result. They name no server, as addresses change."""
         request, target = self.request, self.target
         values = {
             "backend": target.backend,
             "device": target.device,
             "host": target.host if self.in_fleet else None,
-            "seed": request.seed,
+            "seed": seed,
             "repeat": target.repeat,
             **dict(request.policy),
         }
@@ -46,39 +50,69 @@ class TaskContext:
         return " ".join(f"--{name} {shlex.quote(str(value))}" for name, value in stated.items())
 
 
+class CaseTask(NamedTuple):
+    """One case, for a worker to run."""
+
+    context: TaskContext
+    check: str
+    seed: int
+
+    def run(self) -> Result:
+        request, target = self.context.request, self.context.target
+        try:
+            backend = find_backend(target.backend)
+            _require_device(backend, target)
+            return run_check(find_check(self.check), backend, target.device, self.seed, request, target.repeat)
+        except Bf16CheckError as cause:
+            return self.without_verdict("error", str(cause))
+
+    def without_verdict(self, status: Status, reason: str) -> Result:
+        request, target = self.context.request, self.context.target
+        labels = {"check": self.check, "backend": target.backend, "device": target.device, "seed": self.seed}
+        if is_search(self.check):
+            op, _, dtype, direction = split_name(self.check)
+            return Result.of(op, dtype, request, status, reason, direction=direction, **labels)
+        return Result.of_case(find_check(self.check).signature, request, status, reason, **labels)
+
+
 class CheckTask(NamedTuple):
+    """A check or a search that owes its run one result."""
+
     context: TaskContext
     result_index: int
     check: str
 
+    @property
+    def op(self) -> str:
+        return split_name(self.check)[0]
+
     def run(self) -> Record:
-        request, target = self.context.request, self.context.target
         started = time.perf_counter()
-        try:
-            backend = find_backend(target.backend)
-            _require_device(backend, target)
-            result = run_check(find_check(self.check), backend, target.device, request.seed, request, target.repeat)
-        except Bf16CheckError as cause:
-            return self.not_run("error", str(cause))
-        return self._record(result, time.perf_counter() - started)
+        result = CaseTask(self.context, self.check, self.context.request.seed).run()
+        return self.record(result, time.perf_counter() - started)
 
     def not_run(self, status: Status, reason: str) -> Record:
-        request, target = self.context.request, self.context.target
-        check = find_check(self.check)
-        labels = {"check": self.check, "backend": target.backend, "device": target.device, "seed": request.seed}
-        return self._record(Result.of_case(check.signature, request, status, reason, **labels), 0)
+        case = CaseTask(self.context, self.check, self.context.request.seed)
+        return self.record(case.without_verdict(status, reason), 0)
 
-    def _record(self, result: Result, seconds: float) -> Record:
+    def record(self, result: Result, seconds: float) -> Record:
         context = self.context
         return Record.of(
             RunResult(
-                **vars(result) | {"reproduce": f"bf16check run --select {self.check} {context.options}"},
+                **vars(result) | {"reproduce": self._command(result)},
                 index=self.result_index,
                 host=context.target.host,
                 known_failure=context.request.expects_failure(self.check, context.target.backend),
                 seconds=seconds,
             )
         )
+
+    def _command(self, result: Result) -> str:
+        if result.search and result.search.trigger:
+            return self.context.command(result.search.trigger.case, result.seed)
+        if is_search(self.check):
+            return f"bf16check search {self.check} {self.context.options(result.seed)}"
+        return self.context.command(self.check, result.seed)
 
 
 def _require_device(backend: Backend, target: Target) -> None:

@@ -7,7 +7,7 @@ from ...engine.verdict.unjudged import ElementCounts
 from ..analysis.comparison import RunComparison
 from ..models import Run, RunResult
 from ..outcomes import Outcome, count
-from .words import is_problem, sections, state, tally, versions, where
+from .words import is_problem, searched, sections, state, tally, versions, where
 
 _MOST_ROWS = 50
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\\": "&#92;"}
@@ -33,6 +33,8 @@ def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) 
 
 
 def _cause(result: RunResult) -> str | None:
+    if result.search and result.search.trigger:
+        return f"It {result.search.trigger.summary}. The case is {result.search.trigger.case}."
     return next((f"{each.cause}: {each.message}" for each in result.findings if each.fails), result.reason)
 
 
@@ -65,6 +67,7 @@ def run_markdown(run: Run) -> str:
     blocks = [
         f"## bf16check: {run.status}",
         f"Run {_text(run.id)}: {tally(run.counts)}. {_text(run.reason or '')}".strip(),
+        *searched(run.results),
         *ElementCounts.of(run.results).sentences(),
         *(f"**Warning:** {_text(warning)}" for warning in run.warnings[:_MOST_ROWS]),
         *_table("What did not pass", ["Check", "Where", "Status", "Grade", "Cause"], problems),

@@ -6,7 +6,7 @@ from ...engine.verdict.description import describe
 from ...engine.verdict.unjudged import ElementCounts
 from ..analysis.comparison import RunComparison
 from ..models import Run
-from .words import is_problem, sections, state, tally, where
+from .words import is_problem, searched, sections, state, tally, where
 
 _IN_FULL = 5
 _LISTED = 40
@@ -23,6 +23,7 @@ def run_text(run: Run) -> str:
         *(f"[{where(each, with_host)}] {describe(each)}\n" for each in problems[:_IN_FULL]),
         *_at_most(_LISTED, others),
         *_at_most(_SKIP_REASONS, [f"{number} skipped: {reason}" for reason, number in skips.most_common()]),
+        *searched(run.results),
         *ElementCounts.of(run.results).sentences(),
         *(f"Warning: {warning}" for warning in run.warnings),
         *(f"{odd} stands out on {', '.join(odd.checks[:_IN_FULL])}" for group in run.twins for odd in group.odd),

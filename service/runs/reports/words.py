@@ -1,5 +1,8 @@
 """Phrases that the reports and the commands share."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 from ..analysis.comparison import Change, RunComparison, Side
 from ..models import Counts, HostEnvironment, RunResult
 
@@ -8,6 +11,14 @@ _COUNTED = {"known_failures": "failed as known", "error": "in error", "unexpecte
 
 def tally(counts: Counts) -> str:
     return ", ".join(f"{number} {_COUNTED.get(name, name)}" for name, number in counts if number) or "no results"
+
+
+def searched(results: Sequence[RunResult]) -> list[str]:
+    """Gives a sentence on the cases that a run's searches drew, or none if it has no search."""
+    searches = [each.search for each in results if each.search]
+    cases = sum((Counter(each.cases) for each in searches), Counter[str]())
+    counted = ", ".join(f"{number:,} {_COUNTED.get(status, status)}" for status, number in cases.most_common())
+    return [f"Cases drawn: {counted}."] if searches else []
 
 
 def where(result: RunResult | Change, with_host: bool) -> str:

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from bf16check import CheckFailed, Client, TooLarge
-from bf16check.engine.cases.catalog import select_checks
 from bf16check.engine.custom import uploads
 from bf16check.engine.ops import OPS
+from tests.checks import written_checks
 
 pytestmark = pytest.mark.filterwarnings("ignore::bf16check.UntestedWarning")
 
@@ -57,7 +57,7 @@ def test_every_optional_float_input_of_every_op_is_left_out_and_row_ids_never(cl
         required = sum(not slot.optional for slot in op.inputs)
         function = [lambda a, **_: a, lambda a, b, **_: a, lambda a, b, c, **_: a][min(required, 3) - 1]
         for slot in (slot for slot in op.inputs if slot.optional):
-            check = next(each for each in select_checks(op.name, dtype="bfloat16") if slot.name in each.recipe.inputs)
+            check = next(each for each in written_checks(op.name, dtype="bfloat16") if slot.name in each.recipe.inputs)
             report = client.check(function, op.name, select=check.name, raises=False)
             assert not report.passed
             (skipped if report.skipped else left_out).add(slot.name)

@@ -10,9 +10,10 @@ from bf16check.engine.cases.catalog import find_check, select_checks
 from bf16check.engine.ops import OPS
 from bf16check.engine.tensors.digests import digest_all
 from tests.cases import NUMPY
+from tests.checks import written_checks
 from tests.released_ops import PINNED, RELEASED_OPS
 
-checks_of = cache(select_checks)
+checks_of = cache(written_checks)
 
 
 def recipe_digest(name):
@@ -30,7 +31,7 @@ def pinned():
 
 @pytest.mark.parametrize("suite", ["standard", pytest.param("full", marks=pytest.mark.extras)])
 def test_released_checks_keep_their_names_and_inputs(suite):
-    large = {f"{check.op.name}.{check.recipe.name}" for check in select_checks() if "standard" not in check.suites}
+    large = {f"{check.op.name}.{check.recipe.name}" for check in written_checks() if "standard" not in check.suites}
     expected = {name: digest for name, digest in pinned().items() if (name in large) == (suite == "full")}
     assert {name: recipe_digest(name) for name in expected} == expected
 
@@ -56,11 +57,15 @@ def test_unary_checks_hold_every_pattern_and_casts_every_telling_low_half():
 
 
 def test_each_suite_holds_the_one_before():
-    smoke, standard, full = ({check.name for check in select_checks(suite=s)} for s in ("smoke", "standard", "full"))
-    assert smoke < standard < full == {check.name for check in select_checks()}
+    smoke, standard, full, huge = (
+        {check.name for check in select_checks("softmax", suite)} for suite in ("smoke", "standard", "full", "huge")
+    )
+    assert smoke < standard < full == {check.name for check in select_checks("softmax")}
+    assert huge
+    assert not huge & full
 
 
 if __name__ == "__main__":
-    names = dict.fromkeys(f"{check.op.name}.{check.recipe.name}" for check in select_checks())
+    names = dict.fromkeys(f"{check.op.name}.{check.recipe.name}" for check in written_checks())
     known = pinned()
     PINNED.write_text("".join(f"{name} {known.get(name) or recipe_digest(name)}\n" for name in known | names))

@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 import pytest
 
-from bf16check.engine.cases.catalog import all_checks, select_checks
+from bf16check.engine.cases.catalog import find_check, select_checks
 from bf16check.engine.cases.cost import Limits
 from bf16check.engine.cases.reference import formula_of
 from bf16check.engine.custom.numeric_gradient import central_differences, numeric_flops
@@ -21,6 +21,7 @@ from bf16check.engine.verdict.judge import judge
 from bf16check.engine.verdict.policy import Policy, Requirement
 from bf16check.settings import Settings
 from tests.cases import NUMPY, reference_of
+from tests.checks import generated_checks, size_of, some_generated_checks, written_checks
 
 every_op = pytest.mark.parametrize("op", OPS)
 
@@ -58,7 +59,7 @@ def assert_rejects_zeros(case, outputs, label):
 
 @every_op
 def test_standard_checks_pass_at_single_and_smoke_checks_reject_zeros(op):
-    for check in select_checks(op, "standard"):
+    for check in written_checks(op, "standard"):
         case = check.case(seed=0)
         outputs = correct_outputs(case)
         assert_passes(case, outputs, check.name)
@@ -69,7 +70,7 @@ def test_standard_checks_pass_at_single_and_smoke_checks_reject_zeros(op):
 @pytest.mark.extras
 @every_op
 def test_every_check_passes_at_single_and_rejects_zeros_with_three_seeds(op):
-    for check in select_checks(op):
+    for check in written_checks(op):
         seen = set()
         for seed in (0, 1, 2):
             case = check.case(seed)
@@ -83,6 +84,23 @@ def test_every_check_passes_at_single_and_rejects_zeros_with_three_seeds(op):
             assert_rejects_zeros(case, outputs, label)
 
 
+@pytest.mark.extras
+@every_op
+def test_generated_checks_are_well_formed_pass_at_single_and_reject_zeros(op):
+    """Every bfloat16 check is run, and every fifth of the others."""
+    checks, limits = generated_checks(op), Limits(Settings().max_case_bytes, Settings().max_case_flops)
+    for number, check in enumerate(checks):
+        assert re.fullmatch(rf"{op}\.[a-z0-9_]+(\.float16|\.float32)?(\.grad)?", check.name)
+        assert find_check(check.name) is check
+        limits.admit(check.signature)
+        if check.dtype == "bfloat16" or number % 5 == 0:
+            case = check.case()
+            outputs = correct_outputs(case)
+            assert_passes(case, outputs, check.name)
+            if size_of(check) < 2**16:
+                assert_rejects_zeros(case, outputs, check.name)
+
+
 @every_op
 def test_smoke_has_each_dtype_and_direction(op):
     directions = ["forward", "grad"] if OPS[op].has_gradient else ["forward"]
@@ -93,7 +111,7 @@ def test_smoke_has_each_dtype_and_direction(op):
 @every_op
 def test_names_are_distinct_and_well_formed_and_within_the_default_limits(op):
     expected = sum(len(r.dtypes) * (len(r.directions) if OPS[op].has_gradient else 1) for r in OPS[op].recipes())
-    checks, limits = select_checks(op), Limits(Settings().max_case_bytes, Settings().max_case_flops)
+    checks, limits = written_checks(op), Limits(Settings().max_case_bytes, Settings().max_case_flops)
     assert len(checks) == expected
     for check in checks:
         assert re.fullmatch(rf"{op}\.[a-z0-9_]+(\.float16|\.float32)?(\.grad)?", check.name)
@@ -105,7 +123,7 @@ def test_names_are_distinct_and_well_formed_and_within_the_default_limits(op):
 @pytest.mark.parametrize("op", [name for name, op in OPS.items() if op.has_gradient])
 def test_gradients_agree_with_central_differences(op):
     """On the small float32 checks. Their inputs lie on a grid far coarser than the step, so only ties are kinks."""
-    affordable = [c for c in select_checks(op, "standard", "float32", "grad") if numeric_flops(c.signature) < 2e9]
+    affordable = [c for c in written_checks(op, "standard", "float32", "grad") if numeric_flops(c.signature) < 2e9]
     checks = [check for check in affordable if not re.search("pattern|wide_range|ties|logits|tiny", check.name)]
     for check in checks:
         case = check.case()
@@ -119,7 +137,7 @@ def test_gradients_agree_with_central_differences(op):
 
 
 def test_inputs_cannot_be_changed_by_a_kernel():
-    assert not any(array.flags.writeable for array in all_checks()["conv2d.basic.grad"].case().tensors.values())
+    assert not any(array.flags.writeable for array in find_check("conv2d.basic.grad").case().tensors.values())
 
 
 def garbage(array, random):
@@ -139,7 +157,7 @@ def test_any_output_gets_a_verdict_that_strict_json_can_hold(op, suite):
         "subnormals": ("either", "preserve"),
         "rounding": ("nearest_even", "toward_zero"),
     }
-    for check in select_checks(op, suite):
+    for check in written_checks(op, suite) + (some_generated_checks(op, 10) if suite == "standard" else []):
         case, policy = check.case(), Policy(**{name: str(random.choice(each)) for name, each in choices.items()})
         with np.errstate(all="ignore"):
             outputs = {

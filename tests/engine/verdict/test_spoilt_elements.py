@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bf16check.engine.cases.catalog import select_checks
 from bf16check.engine.cases.reference import formula_of, roles_of
 from bf16check.engine.floats.formats import FORMATS, format_of
 from bf16check.engine.intervals.precision import IDEAL
@@ -14,6 +13,7 @@ from bf16check.engine.ops import OPS
 from bf16check.engine.verdict.judge import judge
 from bf16check.engine.verdict.policy import Policy
 from tests.cases import reference_of, stored
+from tests.checks import written_checks
 from tests.engine.ops.random_cases import describe, random_cases
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -114,6 +114,6 @@ def test_on_random_cases_with_masks_and_extremes(op, seeds):
 @pytest.mark.parametrize("op", OPS)
 def test_on_the_named_checks(op):
     random = np.random.default_rng(list(op.encode()))
-    for check in select_checks(op, "standard", "bfloat16"):
+    for check in written_checks(op, "standard", "bfloat16"):
         if "length" not in check.name and sum(spec.size for spec in check.signature.inputs.values()) <= 2**17:
             assert list(passing_spoils(check.case(), random)) == [], check.name

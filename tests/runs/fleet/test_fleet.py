@@ -53,6 +53,12 @@ def test_each_check_runs_on_each_host_and_sound_twins_agree(trio):
     assert list(Path(trio.workers[0].data_dir).iterdir()) == []
 
 
+def test_each_host_searches_and_none_is_compared_with_its_twins(trio):
+    run = finish(trio.http, search_seconds=0.5, select=["softmax.search"], hosts=["gpu-*"])
+    assert (run["status"], run["twins"], run["warnings"]) == ("passed", [], [])
+    assert [each["host"] for each in run["results"] if each["search"]["cases"]["passed"]] == NAMES
+
+
 def test_the_worker_that_flips_a_bit_now_and_then_is_named_and_the_others_are_not(trio):
     (switch := Path(trio.workers[1].data_dir, "flip")).touch()
     try:

@@ -10,6 +10,8 @@ from ...ops.geometry.windows import Slide
 from .activations import activate
 from .kernel import Kernel, Tensors
 
+_CHUNK_ELEMENTS = 2**18
+
 
 def _cells(slide: Slide) -> Array:
     """Gives the cell that is read at each [tap, position]. All padding is one spare cell past the end."""
@@ -21,42 +23,52 @@ def _windows(plan: Convolution) -> tuple[Array, Array]:
     return _cells(plan.height)[:, None, :, None], _cells(plan.width)[None, :, None, :]
 
 
-def _unfold(sample: Array, plan: Convolution) -> Array:
-    """One image as [groups, channels per group * taps, positions]."""
+def _unfold(images: Array, plan: Convolution) -> Array:
+    """Images as [batch, groups, channels per group * taps, positions]."""
     rows, columns = _windows(plan)
-    windows = np.pad(sample, ((0, 0), (0, 1), (0, 1)))[:, rows, columns]
-    return windows.reshape(plan.groups, math.prod(plan.filter_shape[1:]), -1)
+    windows = np.pad(images, ((0, 0), (0, 0), (0, 1), (0, 1)))[:, :, rows, columns]
+    return windows.reshape(len(images), plan.groups, math.prod(plan.filter_shape[1:]), math.prod(plan.map_shape[2:]))
 
 
 def _fold(windows: Array, plan: Convolution) -> Array:
     rows, columns = _windows(plan)
-    height, width = plan.height.cells + 1, plan.width.cells + 1
-    targets = np.arange(plan.image_channels)[:, None] * (height * width) + (rows * width + columns).ravel()
-    sample = np.zeros(plan.image_channels * height * width, np.float32)
-    np.add.at(sample, targets.ravel(), windows.ravel())
-    return sample.reshape(-1, height, width)[:, :-1, :-1]
+    planes, height, width = len(windows) * plan.image_channels, plan.height.cells + 1, plan.width.cells + 1
+    targets = np.arange(planes)[:, None] * (height * width) + (rows * width + columns).ravel()
+    images = np.zeros(planes * height * width, np.float32)
+    np.add.at(images, targets.ravel(), windows.ravel())
+    return images.reshape(-1, plan.image_channels, height, width)[:, :, :-1, :-1]
 
 
-def _by_group(tensor: Array, plan: Convolution) -> Array:
-    """A filter, or one sample's map, as [groups, map channels per group, the rest]."""
-    return tensor.reshape(plan.groups, plan.map_channels // plan.groups, -1)
+def _filters(weights: Array, plan: Convolution) -> Array:
+    """A filter as [groups, map channels per group, the rest]."""
+    return weights.reshape(plan.groups, plan.map_channels // plan.groups, -1)
+
+
+def _maps(maps: Array, plan: Convolution) -> Array:
+    """Maps as [batch, groups, map channels per group, positions]."""
+    return maps.reshape(len(maps), plan.groups, plan.map_channels // plan.groups, math.prod(plan.map_shape[2:]))
+
+
+def _chunks(plan: Convolution) -> list[slice]:
+    """Parts of the batch whose unfolded windows stay small. An empty batch is one part."""
+    unfolded = plan.groups * math.prod(plan.filter_shape[1:]) * max(math.prod(plan.map_shape[2:]), plan.map_channels)
+    count = max(_CHUNK_ELEMENTS // unfolded, 1)
+    return [slice(start, start + count) for start in range(0, max(plan.batch, 1), count)]
 
 
 def _to_map(image: Array, weights: Array, plan: Convolution) -> Array:
-    samples = [_by_group(weights, plan) @ _unfold(sample, plan) for sample in image]
-    return np.array(samples, np.float32).reshape(plan.map_shape)
+    parts = [_filters(weights, plan) @ _unfold(image[chunk], plan) for chunk in _chunks(plan)]
+    return np.concatenate(parts).reshape(plan.map_shape)
 
 
 def _to_image(feature_map: Array, weights: Array, plan: Convolution) -> Array:
-    samples = [_fold(_by_group(weights, plan).mT @ _by_group(sample, plan), plan) for sample in feature_map]
-    return np.array(samples, np.float32).reshape(plan.image_shape)
+    filters = _filters(weights, plan).mT
+    return np.concatenate([_fold(filters @ _maps(feature_map[chunk], plan), plan) for chunk in _chunks(plan)])
 
 
 def _to_filter(image: Array, feature_map: Array, plan: Convolution) -> Array:
-    gradient = _by_group(np.zeros(plan.filter_shape, np.float32), plan)
-    for sample, mapped in zip(image, feature_map, strict=True):
-        gradient += _by_group(mapped, plan) @ _unfold(sample, plan).mT
-    return gradient
+    parts = [(_maps(feature_map[chunk], plan) @ _unfold(image[chunk], plan).mT).sum(0) for chunk in _chunks(plan)]
+    return np.asarray(np.sum(parts, axis=0))
 
 
 def _value_and_slope(t: Tensors, attrs: ConvolutionAttributes, plan: Convolution) -> tuple[Array, Array]:

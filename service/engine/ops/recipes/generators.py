@@ -4,6 +4,7 @@ A name and a seed give the same bytes on every machine and NumPy version. So val
 NumPy promises to keep, through exactly rounded arithmetic alone: no `Generator` method and no library function.
 """
 
+import copy
 import hashlib
 import math
 from collections.abc import Callable, Sequence
@@ -23,6 +24,12 @@ class Draw:
     def __init__(self, key: str, shape: Shape, case_format: FloatFormat) -> None:
         self.shape, self.format = shape, case_format
         self._bits = np.random.PCG64(int.from_bytes(hashlib.sha256(key.encode()).digest()))
+
+    def of(self, shape: Shape) -> "Draw":
+        """Gives a draw of another shape, which goes on with the same random numbers."""
+        other = copy.copy(self)
+        other.shape = shape
+        return other
 
     def uniform(self, low: float = 0, high: float = 1) -> Array:
         fraction = (self._bits.random_raw(math.prod(self.shape)) >> 11) * 2.0**-53

@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, get_args
+from typing import Any
 
 from ...floats.formats import CASE_DTYPES
 from ...names import Suite as Suite
 from ...tensors.specs import Direction
 from .generators import NON_FINITE, Data, uniform
 
-SUITES: tuple[Suite, ...] = get_args(Suite)
-"""Each holds the one before."""
+SUITES: tuple[Suite, ...] = ("smoke", "standard", "full")
+"""Each holds the one before. `huge` stands apart: it runs only where it is asked for."""
 
 EVERY_DTYPE = CASE_DTYPES
 HALVES = ("bfloat16", "float16")
@@ -40,6 +40,8 @@ class Recipe:
     that a direction lacks are ignored. With None, the check states nothing about memory."""
     batches: tuple[int, ...] = ()
     """The kernel is called again on slices of so many leading rows, which should give the same bits."""
+    period: "Recipe | None" = None
+    """A small case whose inputs this one's repeat along the first axis."""
 
 
 def non_finite_upstream(

@@ -10,7 +10,8 @@ from bf16check.engine.backends.cuda.program import Program
 from bf16check.engine.backends.cudnn import CudnnBackend
 from bf16check.engine.backends.cudnn.graph import Graph
 from bf16check.engine.backends.cudnn.session import Session, load_frontend
-from bf16check.engine.cases.catalog import find_check, select_checks
+from bf16check.engine.cases.catalog import find_check
+from tests.checks import written_checks
 from tests.engine.backends.cuda.host_card import HostCard
 from tests.engine.backends.cuda.shapes import layout_checks
 from tests.engine.devices.cards import card
@@ -40,7 +41,7 @@ def planned(check, capability="9.0"):
 
 @pytest.mark.parametrize(("op", "forward"), [("conv2d", "fprop"), ("conv2d_transpose", "dgrad")])
 def test_every_convolution_gets_an_engine(op, forward):
-    for check in select_checks(op=op):
+    for check in written_checks(op=op):
         operations = set(re.findall(r"cuDNN conv_(\w+) in \w+ \(eng\d+", planned(check)))
         backward = "dgrad" if forward == "fprop" else "fprop"
         due = {"Output": forward, "Input@GRAD": backward, "Filter@GRAD": "wgrad"}
@@ -49,14 +50,14 @@ def test_every_convolution_gets_an_engine(op, forward):
 
 @pytest.mark.parametrize(("op", "algorithm"), [("softmax", "ACCURATE"), ("log_softmax", "LOG")])
 def test_every_softmax_has_descriptors(op, algorithm):
-    for check in select_checks(op=op, suite="standard"):
+    for check in written_checks(op=op, suite="standard"):
         calls = ["Forward", "Backward"][: 1 + (check.direction == "grad")]
         assert planned(check) == ", ".join(f"cudnnSoftmax{call} (CUDNN_SOFTMAX_{algorithm})" for call in calls)
 
 
 def test_pooling_has_descriptors_unless_its_windows_are_uneven():
     refused = set()
-    for check in select_checks(op="pool2d", suite="standard"):
+    for check in written_checks(op="pool2d", suite="standard"):
         try:
             assert planned(check).startswith("cudnnPoolingForward (CUDNN_POOLING_")
         except Unsupported as reason:
@@ -76,7 +77,7 @@ def test_every_layer_norm_graph_is_valid(monkeypatch):
         accepted.append(operation)
 
     monkeypatch.setattr(Graph, "add_to_program", accept)
-    for check in select_checks(op="layer_norm", suite="standard"):
+    for check in written_checks(op="layer_norm", suite="standard"):
         accepted.clear()
         planned(check)
         assert accepted == ["layernorm", "layernorm_backward"][: 1 + (check.direction == "grad")]
@@ -84,7 +85,7 @@ def test_every_layer_norm_graph_is_valid(monkeypatch):
 
 def test_a_graph_with_no_exact_engine_is_a_skip(monkeypatch):
     monkeypatch.setattr("bf16check.engine.backends.cudnn.convolution.as_dtype", lambda _, tensor, dtype: tensor)
-    mixed = next(check for check in select_checks(op="conv2d") if check.signature.attrs.force_fp32_output)
+    mixed = next(check for check in written_checks(op="conv2d") if check.signature.attrs.force_fp32_output)
     with pytest.raises(Unsupported, match=r"^cuDNN has no engine for this conv_fprop in float32: \S"):
         planned(mixed)
 

@@ -9,6 +9,7 @@ from bf16check.engine.backends.cupy import CupyBackend
 from bf16check.engine.backends.cupy.launch import KERNELS
 from bf16check.engine.cases.catalog import find_check, select_checks
 from bf16check.engine.check import run_check
+from tests.checks import some_generated_checks, written_checks
 from tests.engine.backends.cuda.host_card import HostBuild
 from tests.engine.backends.cuda.shapes import layout_checks
 from tests.engine.backends.cuda.verdicts import not_passed
@@ -25,7 +26,7 @@ def host(tmp_path_factory):
 @pytest.mark.parametrize("op", CupyBackend().ops)
 def test_the_standard_suite(host, op):
     """It holds the smoke suite and the edge lengths."""
-    assert not_passed(host, select_checks(op=op, suite="standard")) == {}
+    assert not_passed(host, written_checks(op, "standard") + some_generated_checks(op, 8)) == {}
 
 
 def test_every_layout_of_the_work(host):
@@ -101,4 +102,6 @@ def test_what_surrounds_cudnn_convolutions(host, monkeypatch):
     monkeypatch.setattr(convolution, "add_graph", convolve)
     staged = type("Staged", (HostBuild,), {"build": lambda _, program: convolution.convolution(program, None)})(None)
     staged.card = host.card
-    assert not_passed(staged, select_checks(suite="standard", globs=["conv2d*"])) == {}
+    assert (
+        not_passed(staged, written_checks("conv2d", "standard") + written_checks("conv2d_transpose", "standard")) == {}
+    )

@@ -39,8 +39,9 @@ function runForm(request, signal) {
     h(
       "div",
       { class: "fields" },
-      field("Suite", choice("suite", ["smoke", "standard", "full"]), "Each holds the one before."),
+      field("Suite", choice("suite", ["smoke", "standard", "full", "huge"]), "Up to full, each holds the one before."),
       field("Or these checks", text("select", "softmax.*, gelu.basic"), "Globs, with commas between."),
+      field("Or search for", text("search_seconds"), "Seconds. It draws cases of all ops, or of those above."),
       field("Required grade", choice("require", ["exact", "single", "staged", "loose"])),
       field("Dtype", choice("dtype", [["", "all"], "bfloat16", "float16", "float32"])),
       field("Direction", choice("direction", [["", "both"], "forward", "grad"])),
@@ -121,7 +122,7 @@ function requestOf(form) {
   const given = Object.entries(values).map(([name, value]) => [name, value.trim()]);
   return {
     ...Object.fromEntries(given.filter(([, value]) => value)),
-    ...(values.select.trim() ? {} : { suite }),
+    ...(values.select.trim() || values.search_seconds.trim() ? {} : { suite }),
     backends: new FormData(form).getAll("backends"),
     labels: labels
       .split("\n")

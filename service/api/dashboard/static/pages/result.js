@@ -15,7 +15,8 @@ export function resultPage({ id, index, signal }) {
   async function load() {
     const result = await get(`v1/runs/${id}/results/${index}`, {}, signal);
     // The history may be older than the catalogue of checks.
-    const check = await get(`v1/checks/${encodeURIComponent(result.check)}`, {}, signal).catch(() => null);
+    const name = result.search ? result.search.trigger?.case : result.check;
+    const check = name ? await get(`v1/checks/${encodeURIComponent(name)}`, {}, signal).catch(() => null) : null;
     return { result, check };
   }
 
@@ -23,6 +24,7 @@ export function resultPage({ id, index, signal }) {
     retitle(result.check);
     return [
       summary(result, check),
+      result.search && searchPanel(result.search),
       result.findings.length > 0 && panel("Findings", null, result.findings.map(finding)),
       result.outputs.map(outputPanel),
       result.reproduce && panel("Reproduce", null, copyable(result.reproduce)),
@@ -60,6 +62,18 @@ function summary(result, check) {
       ),
     warnings(result.warnings),
   );
+}
+
+function searchPanel({ seed, seconds, cases, trigger }) {
+  const drawn = Object.entries(cases).map(([status, number]) => `${count(number)} ${status}`);
+  const values = {
+    Trigger: trigger && `It ${trigger.summary}.`,
+    "Smallest case": trigger && code(trigger.case),
+    "Cases drawn": drawn.join(", "),
+    "Time of the drawing": duration(seconds),
+    "Seed of the drawing": seed,
+  };
+  return panel("Search", null, facts(values));
 }
 
 // Results that an earlier release stored have a `kind` and no `cause`.

@@ -7,6 +7,7 @@ export function requestPanel(request) {
   const list = (values) => values.length > 0 && values.join(", ");
   const values = {
     Suite: request.suite,
+    Search: request.search_seconds && `${request.search_seconds} s on each device`,
     Checks: list(request.select),
     "Left out": list(request.exclude),
     Dtype: request.dtype,

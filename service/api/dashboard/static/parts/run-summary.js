@@ -16,8 +16,9 @@ export const runTrail = (id) => [
   [id, links.run(id)],
 ];
 
-export function scope({ suite, select, backends }) {
+export function scope({ suite, select, backends, search_seconds: searchSeconds }) {
   const some = (names) => names.slice(0, 4).join(", ") + (names.length > 4 ? ` and ${names.length - 4} more` : "");
+  if (searchSeconds) return `search of ${select.length ? some(select) : "all ops"} on ${some(backends)}`;
   return `${select.length ? some(select) : suite} on ${some(backends)}`;
 }
 

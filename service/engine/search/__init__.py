@@ -1,0 +1,1 @@
+"""Draws cases of an op until one fails, and shrinks that one to its trigger."""

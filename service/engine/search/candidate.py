@@ -1,0 +1,65 @@
+"""One case of a search, in the terms in which it is drawn and shrunk."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ...errors import InvalidInput
+from ..cases.catalog import Check, check_of
+from ..cases.outlines import elements, shapes_to_lay_out, space_of, with_period
+from ..cases.spelling import LONGEST_NAME
+from ..ops.base import Op
+from ..ops.spaces.space import Outline, Point, Space
+from ..tensors.layouts import fits
+from ..tensors.specs import Direction
+
+_MOST_WITHOUT_A_PERIOD = 2**18
+
+
+@dataclass(frozen=True)
+class Candidate:
+    point: Point
+    seed: int
+    values: str | None = None
+    """The name of a design. None is the space's first."""
+    layouts: Mapping[str, str] = field(default_factory=dict)
+
+    def at(self, changes: Mapping[str, Any]) -> "Candidate":
+        return replace(self, point={**self.point, **changes})
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The kernel that is searched."""
+
+    op: Op[Any]
+    dtype: str
+    direction: Direction
+
+    @property
+    def space(self) -> Space:
+        return space_of(self.op.name)
+
+    def outline(self, point: Point) -> Outline:
+        return self.space.outline({**point, "dtype": self.dtype})
+
+    def elements(self, point: Point) -> int:
+        return elements(self.op, self.outline(point))
+
+    def check(self, candidate: Candidate) -> Check | None:
+        """Gives the check whose name spells the candidate out, or None if it is no case of the op."""
+        try:
+            outline = self.outline(candidate.point)
+            shapes = shapes_to_lay_out(self.op, outline, self.direction)
+            layouts = {
+                slot: layout
+                for slot, layout in candidate.layouts.items()
+                if slot in shapes and fits(layout, shapes[slot])
+            }
+            outline = replace(outline, values=candidate.values, layouts=layouts)
+            if elements(self.op, outline) > _MOST_WITHOUT_A_PERIOD:
+                outline = with_period(self.op, outline, self.direction)
+            check = check_of(self.op, outline, self.dtype, self.direction)
+        except InvalidInput:
+            return None
+        return check if len(check.name) <= LONGEST_NAME else None
