@@ -63,6 +63,12 @@ class Bounds:
     def accepts(self, values: Array) -> Array:
         return np.asarray(((self.low <= values) & (values <= self.high)) | (self.maybe_nan & np.isnan(values)))
 
+    def accepts_or_flushes(self, values: Array) -> Array:
+        return np.asarray(self.accepts(values) | (self.may_flush & (values == 0)))
+
+    def at(self, chosen: Array) -> "Bounds":
+        return Bounds(self.low[chosen], self.high[chosen], self.maybe_nan[chosen], self.may_flush[chosen])
+
     def is_finite_at_pole(self, values: Array) -> Array:
         """Gives where a finite value stands at a pole.
 
@@ -139,6 +145,11 @@ class Formula:
     def with_floats(self, change: Callable[[Array], Array]) -> "Formula":
         """Gives the same formula, with `change` applied to each float input."""
         return self.with_inputs({slot: change(array) for slot, array in self.inputs.items() if format_of(array)})
+
+    def with_flushed_inputs(self) -> "Formula | None":
+        """Gives the formula with zeros for its subnormal inputs, or None if it has none that hardware flushes."""
+        flushed = self.with_floats(flush_subnormals)
+        return flushed if any(flushed.inputs[slot] is not array for slot, array in self.inputs.items()) else None
 
     def interval(self, precision: Precision) -> Interval:
         """Runs the formula at a precision, and gives the flat output before it is rounded to its dtype."""

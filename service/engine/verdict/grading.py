@@ -2,12 +2,11 @@
 
 A correctly rounded element lies in every interval, so most elements need the reference alone. Intervals are computed
 for the rows, and in a large product the columns, that hold the others: a block at a time, and the strictest
-grade first.
+grade first. Once an output has plainly failed, its other elements are only counted.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,43 +14,28 @@ from ..floats import distances
 from ..floats.formats import BFLOAT16, Array
 from ..intervals.formula import Formula
 from ..intervals.precision import Precision
-from ..intervals.tiles import BLOCK_ELEMENTS, Part
+from ..intervals.tiles import BLOCK_ELEMENTS
+from .counting import PLAIN_FAILURE, count
 from .policy import GRADES, Grade, Policy
-from .ranking import EXACT, Ranking
+from .ranking import EXACT, LOOSE, Ranking
 from .report import Element
+from .worst import SHOWN, Ends, Suspects, WorstElements
 
 FAR = BFLOAT16.unit_roundoff**0.5
 """A relative error that leaves less than half of the bits that even bfloat16 has."""
 _NEAR_A_TIE = 2.0**-16
 """In steps of the output: several thousand of float64's own."""
-_WORST_KEPT = 5
-
-
-class _Suspects(NamedTuple):
-    """Elements that are not correctly rounded, in order."""
-
-    places: Array
-    """In the flat output."""
-    reference: Array
-    distance: Array
-
-    def at(self, chosen: Part) -> "_Suspects":
-        return _Suspects(*(each[chosen] for each in self))
-
-
-@dataclass(frozen=True)
-class _Kept:
-    """One of the worst elements so far."""
-
-    element: Element
-    order: tuple[bool, float, int]
-    """The worst is the least."""
+_SELDOM_RIGHT = 2.0**-6
+"""A relative error that few elements of a correct output have."""
 
 
 class Grading:
     def __init__(self, formula: Formula, output: Array, policy: Policy, allows_worst_sums: bool = True) -> None:
         """Grades `output`. Without `allows_worst_sums`, a float32 sum may err only by its probable error."""
         self.formula, self.policy, self.allows_worst_sums = formula, policy, allows_worst_sums
+        self._precisions = {grade: policy.precision(grade, formula.roles) for grade in GRADES[: LOOSE + 1]}
+        for grade in () if allows_worst_sums else GRADES[EXACT + 1 : LOOSE + 1]:
+            self._precisions[grade] = replace(self._precisions[grade], probable_errors=1)
         self.got = np.ravel(output)
         self.is_outside = np.zeros(self.got.size, bool)
         self.is_inexact = np.zeros(self.got.size, bool)
@@ -68,12 +52,15 @@ class Grading:
         """Those that a form which loses accuracy explains."""
         self.max_ulp = 0.0
         self.histogram = np.zeros(len(distances.HISTOGRAM_BINS), np.int64)
-        self._worst: list[_Kept] = []
+        self.outside = 0
+        self._worst = WorstElements(formula, self.got)
+        self._farthest_counted: list[Suspects] = []
+        self._may_be_plain = True
         self._rank = EXACT
         with np.errstate(all="ignore"):
             for suspects in self._batches():
-                self._grade(suspects)
-        self.outside = int(np.count_nonzero(self.is_outside))
+                self._grade(self._count(suspects) if self._is_worth_counting(suspects) else suspects)
+            self._show_counted()
 
     @property
     def grade(self) -> Grade:
@@ -81,7 +68,18 @@ class Grading:
 
     @property
     def worst(self) -> list[Element]:
-        return [kept.element for kept in self._worst]
+        return self._worst.listed()
+
+    @property
+    def has_plainly_failed(self) -> bool:
+        """Says whether so many elements are outside that nothing about the others can change the verdict."""
+        return self._can_count and self.outside >= PLAIN_FAILURE
+
+    @property
+    def _can_count(self) -> bool:
+        """Says whether one interval holds all that passes."""
+        policy = self.policy
+        return policy.require != "exact" and policy.subnormals == "either" and self.formula.output_format is not None
 
     def far(self, places: Array, true: Array) -> Array:
         """Takes ascending flat indices and the true values there, and gives the errors from which on they are far."""
@@ -90,7 +88,7 @@ class Grading:
 
     def precision(self, grade: Grade) -> Precision:
         """Gives the roundings that this grading allows at a grade."""
-        return self.policy.precision(grade, self.formula.roles, self.allows_worst_sums)
+        return self._precisions[grade]
 
     @property
     def careful_precision(self) -> Precision:
@@ -100,33 +98,31 @@ class Grading:
     @np.errstate(all="ignore")
     def elements(self, places: Array) -> list[Element]:
         """Describes the first few of these ascending flat indices, as `worst` does its own."""
-        places = places[:_WORST_KEPT]
+        places = places[:SHOWN]
         formula, within = self.formula.around(places)
         got, reference = distances.widen(self.got[places]), formula.reference()[within]
-        suspects = _Suspects(places, reference, distances.ulps(got, reference, formula.output_format))
-        ranking = Ranking(self.formula, self.policy, places, got, False, self.allows_worst_sums)
-        return [self._element(suspects, ranking, at) for at in range(places.size)]
+        suspects = Suspects(places, reference, distances.ulps(got, reference, formula.output_format))
+        ranking = Ranking(self.formula, self.policy, self.precision, places, got, may_be_exact=False)
+        return [self._worst.describe(suspects, ranking.ends, at) for at in range(places.size)]
 
-    def _batches(self) -> Iterator[_Suspects]:
+    def _batches(self) -> Iterator[Suspects]:
         """Gives the suspects in groups that are ranked together. Where they are few, those of many tiles join."""
-        waiting: list[_Suspects] = []
-        count = 0
+        waiting: list[Suspects] = []
+        total = 0
         for rows, columns, reference in self.formula.references() if self.got.size else ():
             if suspects := self._compare(rows, columns, reference):
                 waiting.append(suspects)
-                count += suspects.places.size
-            if 2 * count > BLOCK_ELEMENTS:
+                total += suspects.places.size
+            if 2 * total > BLOCK_ELEMENTS:
                 yield from self._regrouped(waiting)
-                waiting, count = [], 0
+                waiting, total = [], 0
         yield from self._regrouped(waiting) if waiting else ()
 
-    def _regrouped(self, of_tiles: list[_Suspects]) -> Iterator[_Suspects]:
-        suspects = _Suspects(*map(np.concatenate, zip(*of_tiles, strict=True)))
-        if self.formula.grid.cuts.column_axes and len(of_tiles) > 1:
-            suspects = suspects.at(np.argsort(suspects.places, kind="stable"))
+    def _regrouped(self, of_tiles: list[Suspects]) -> Iterator[Suspects]:
+        suspects = Suspects.joined(of_tiles)
         return map(suspects.at, self.formula.grid.batches(suspects.places))
 
-    def _compare(self, rows: slice, columns: slice, reference: Array) -> _Suspects | None:
+    def _compare(self, rows: slice, columns: slice, reference: Array) -> Suspects | None:
         """Holds a tile against its rounded reference, and gives the elements that differ, if any do."""
         length, width = self.formula.row_length, columns.stop - columns.start
         got = self.got.reshape(-1, length)[rows, columns].ravel()
@@ -137,7 +133,7 @@ class Grading:
             places = rows.start * length + columns.start + index + index // width * (length - width)
             self.is_inexact[places] = True
             value, true, target = distances.widen(got[index]), reference[index], self.formula.output_format
-            suspects = _Suspects(places, true, distances.ulps(value, true, target))
+            suspects = Suspects(places, true, distances.ulps(value, true, target))
             self.histogram += distances.histogram(distances.ulps(value, due, target))
             self.max_ulp = max(self.max_ulp, suspects.distance.max())
         self._note_roundings(got, reference)
@@ -175,21 +171,72 @@ class Grading:
             farther = distances.ulps_beyond(self.max_ulp, got, reference, target)
             self.max_ulp = farther.max(initial=self.max_ulp, where=farther <= 1)
 
-    def _grade(self, suspects: _Suspects) -> None:
+    def _is_worth_counting(self, suspects: Suspects) -> bool:
+        """Says whether the output has plainly failed, or looks as if this batch will show that."""
+        if self.has_plainly_failed:
+            return True
+        if not self._can_count or not self._may_be_plain or suspects.places.size < PLAIN_FAILURE:
+            return False
+        error = np.abs(distances.widen(self.got[suspects.places]) - suspects.reference)
+        far_off = np.count_nonzero(~(error <= _SELDOM_RIGHT * np.abs(suspects.reference)))
+        return bool(far_off >= max(PLAIN_FAILURE, error.size // 4))
+
+    def _count(self, suspects: Suspects) -> Suspects:
+        """Marks the elements that plainly fail or pass, if the output has then plainly failed, and gives the others."""
+        places, got = suspects.places, distances.widen(self.got[suspects.places])
+        is_outside, is_inside = count(self.formula, self.precision(self.policy.require), places, got)
+        outside = np.flatnonzero(is_outside)
+        if self.outside + outside.size < PLAIN_FAILURE:
+            self._may_be_plain = False
+            return suspects
+        if outside.size:
+            self.is_outside[places[outside]] = True
+            self.outside += outside.size
+            self._farthest_counted.append(suspects.at(outside).farthest())
+            self._lower_the_grade(places[outside], got[outside])
+        self._note_far(places, got, suspects.reference, has_passed=is_inside)
+        return suspects.at(np.flatnonzero(~is_outside & ~is_inside))
+
+    def _lower_the_grade(self, places: Array, got: Array) -> None:
+        """Takes elements that are outside, and lowers the grade until its interval holds them."""
+        required = self.precision(self.policy.require)
+        self._rank = max(self._rank, GRADES.index(self.policy.require) + 1)
+        while self._rank <= LOOSE:
+            precision = self.precision(GRADES[self._rank])
+            if precision != required and self.formula.bounds(precision, places).accepts(got).all():
+                return
+            self._rank += 1
+
+    def _show_counted(self) -> None:
+        """Gives the worst of the counted elements their required interval, which counting did not compute."""
+        if not self._farthest_counted:
+            return
+        for suspects in self._regrouped([Suspects.joined(self._farthest_counted).farthest()]):
+            bounds, size = (
+                self.formula.bounds(self.precision(self.policy.require), suspects.places),
+                suspects.places.size,
+            )
+            ends = Ends(bounds.low, bounds.high, np.full(size, GRADES.index(self.policy.require)))
+            self._worst.add(suspects, np.ones(size, bool), ends)
+
+    def _grade(self, suspects: Suspects) -> None:
+        if not suspects.places.size:
+            return
         places, got = suspects.places, distances.widen(self.got[suspects.places])
         may_be_exact = self._rank == EXACT and not self._has_plain_miss(suspects)
-        ranking = Ranking(self.formula, self.policy, places, got, may_be_exact, self.allows_worst_sums)
+        ranking = Ranking(self.formula, self.policy, self.precision, places, got, may_be_exact)
         self._rank = max(self._rank, int(ranking.ranks.max()))
         self.is_outside[places] = ranking.is_outside
+        self.outside += int(np.count_nonzero(ranking.is_outside))
         self.is_improbable[places] = ranking.is_improbable
         self.flushed += int(np.count_nonzero(ranking.is_flushed))
         self.lossy += int(np.count_nonzero(ranking.is_lossy))
         # A zero, or what dividing by it gives, is flushing's own result and owes nothing to an interval's width.
         is_lost = ranking.is_flushed & ((got == 0) | ~np.isfinite(got))
         self._note_far(places, got, suspects.reference, has_passed=~(ranking.is_outside | is_lost))
-        self._keep_worst(suspects, ranking)
+        self._worst.add(suspects, ranking.is_outside, ranking.ends)
 
-    def _has_plain_miss(self, suspects: _Suspects) -> bool:
+    def _has_plain_miss(self, suspects: Suspects) -> bool:
         """Says whether an element is a step or so off, and nowhere near a tie. That rules `exact` out at no cost."""
         boundary = 1 if self.policy.rounding == "toward_zero" else 0.5
         return bool(((suspects.distance > boundary + _NEAR_A_TIE) & (suspects.distance < 2)).any())
@@ -200,38 +247,3 @@ class Grading:
         chosen = np.flatnonzero(has_passed & ~(error < FAR * np.abs(reference)))
         if chosen.size:
             self.may_be_far[places[chosen]] = ~(error[chosen] < self.far(places[chosen], reference[chosen]))
-
-    def _keep_worst(self, suspects: _Suspects, ranking: Ranking) -> None:
-        """Merges a batch into the worst elements so far: those outside first, then by distance, then by place."""
-        for is_outside in (True, False):
-            last = self._worst[-1].order if len(self._worst) == _WORST_KEPT else (True, 0.0, 0)
-            if last[0] < (not is_outside):
-                return
-            least = -last[1] if last[0] != is_outside else 0
-            among = np.flatnonzero((ranking.is_outside == is_outside) & (suspects.distance >= least))
-            for at in among[_farthest(suspects.distance[among])]:
-                order = (not is_outside, -suspects.distance[at], suspects.places[at])
-                if len(self._worst) < _WORST_KEPT or order < self._worst[-1].order:
-                    kept = _Kept(self._element(suspects, ranking, at), order)
-                    self._worst = sorted([*self._worst, kept], key=lambda each: each.order)[:_WORST_KEPT]
-
-    def _element(self, suspects: _Suspects, ranking: Ranking, at: int) -> Element:
-        flat, target = int(suspects.places[at]), self.formula.output_format
-        got = self.got[flat : flat + 1]
-        return Element(
-            index=[int(each) for each in np.unravel_index(flat, self.formula.shape)],
-            got=float(got.astype(np.float64)[0]),
-            got_hex=target.hex(int(got.view(target.bits_dtype)[0])) if target else None,
-            expected=suspects.reference[at],
-            low=ranking.low[at],
-            high=ranking.high[at],
-            interval=GRADES[ranking.shown_ranks[at]],
-        )
-
-
-def _farthest(distance: Array) -> Array:
-    """Gives the indices of the few largest distances. Among equal ones they are the first."""
-    if distance.size <= _WORST_KEPT:
-        return np.arange(distance.size)
-    least = np.partition(distance, -_WORST_KEPT)[-_WORST_KEPT]
-    return np.append(np.flatnonzero(distance > least), np.flatnonzero(distance == least)[:_WORST_KEPT])

@@ -20,7 +20,7 @@ _ALONE_ENOUGH = 2
 def has_improbable_errors(grading: Grading) -> bool:
     """Takes a graded output, and says whether elements that passed did so with sums that err too much."""
     places = np.flatnonzero(grading.is_improbable)
-    if not places.size:
+    if not places.size or grading.has_plainly_failed:
         return False
     enough = math.ceil(FAILING_SHARE * grading.got.size)
     if places.size >= enough and _are_beyond(grading, places, probable_errors=1, enough=enough):

@@ -1,6 +1,5 @@
 """Grades, the arithmetic that each one stands for, and what the caller demands."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 from pydantic import Field
@@ -38,10 +37,6 @@ class Policy(RequestModel):
         """Gives these fields alone, without those of a subclass."""
         return Policy(require=self.require, subnormals=self.subnormals, rounding=self.rounding)
 
-    def precision(self, grade: Grade, roles: "FormatRoles", allows_worst_sums: bool = True) -> "Precision":
-        """Gives the roundings that a kernel of this grade may make, in a case with these formats.
-
-        Without `allows_worst_sums`, a float32 sum may err only by its probable error.
-        """
-        precision = roles.precision(grade, truncates=self.rounding == "toward_zero")
-        return precision if allows_worst_sums or grade == "exact" else replace(precision, probable_errors=1)
+    def precision(self, grade: Grade, roles: "FormatRoles") -> "Precision":
+        """Gives the roundings that a kernel of this grade may make, in a case with these formats."""
+        return roles.precision(grade, truncates=self.rounding == "toward_zero")

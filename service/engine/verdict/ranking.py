@@ -1,32 +1,37 @@
 """Finds the strictest interval that holds each element of a batch, and computes no more intervals than that needs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from ..floats.formats import Array
-from ..intervals.formula import Bounds, Formula, flush_subnormals
+from ..intervals.formula import Bounds, Formula
 from ..intervals.precision import IDEAL, Precision
 from ..intervals.probable_sums import SHORTEST
-from .policy import GRADES, Policy
+from .policy import GRADES, Grade, Policy
+from .worst import Ends
 
-EXACT, SINGLE, STAGED, WRONG = map(GRADES.index, ("exact", "single", "staged", "wrong"))
+EXACT, SINGLE, STAGED, LOOSE, WRONG = map(GRADES.index, ("exact", "single", "staged", "loose", "wrong"))
 """A rank is an index into GRADES."""
 
 
 class Ranking:
     def __init__(
-        self, formula: Formula, policy: Policy, index: Array, got: Array, may_be_exact: bool, allows_worst_sums: bool
+        self,
+        formula: Formula,
+        policy: Policy,
+        precision_of: Callable[[Grade], Precision],
+        index: Array,
+        got: Array,
+        may_be_exact: bool,
     ) -> None:
-        """Takes the output at the ascending flat `index`, in float64. `may_be_exact` speaks of all the output.
-
-        Without `allows_worst_sums`, a float32 sum may err only by its probable error.
-        """
+        """Takes the output at the ascending flat `index`, in float64. `may_be_exact` speaks of all the output."""
         self._formula, self._index = formula.around(index)
         self._policy, self._got = policy, got
         self._required = GRADES.index(policy.require)
-        self._allows_worst_sums = allows_worst_sums
+        self._precisions = [precision_of(grade) for grade in GRADES[:WRONG]]
+        self._last: tuple[Formula, Precision, Array, Bounds] | None = None
         self.ranks = np.full(index.size, WRONG)
         self.low, self.high = np.empty(index.size), np.empty(index.size)
         self.is_improbable = np.zeros(index.size, bool)
@@ -47,8 +52,9 @@ class Ranking:
         self._try_unranked(range(last_needed + 1, WRONG))
         self.is_outside: Array = self.ranks > self._required
 
-    def _precision(self, rank: int) -> Precision:
-        return self._policy.precision(GRADES[rank], self._formula.roles, self._allows_worst_sums)
+    @property
+    def ends(self) -> Ends:
+        return Ends(self.low, self.high, self.shown_ranks)
 
     def _unranked(self) -> Array:
         return np.flatnonzero(self.ranks == WRONG)
@@ -59,18 +65,18 @@ class Ranking:
         The probable intervals come first: they lie within the others, and hold nearly all that is correct.
         """
         for rank in ranks:
-            self._try(rank, self._unranked(), replace(self._precision(rank), probable_errors=1))
-        if self._allows_worst_sums and self._formula.grid.most_terms >= SHORTEST:
+            self._try(rank, self._unranked(), replace(self._precisions[rank], probable_errors=1))
+        if not self._precisions[SINGLE].probable_errors and self._formula.grid.most_terms >= SHORTEST:
             was_unranked = self.ranks == WRONG
             self._try_unranked(ranks)
             self.is_improbable = was_unranked & (self.ranks != WRONG)
 
     def _try_unranked(self, ranks: range) -> None:
         for rank in ranks:
-            self._try(rank, self._unranked(), self._precision(rank))
+            self._try(rank, self._unranked(), self._precisions[rank])
 
     def _try_exact(self, may_be_exact: bool) -> None:
-        precision = self._precision(EXACT)
+        precision = self._precisions[EXACT]
         if self._required == EXACT:
             self._try(EXACT, np.arange(self.ranks.size), precision)
         elif may_be_exact and self.ranks.max() == SINGLE:
@@ -90,7 +96,7 @@ class Ranking:
             self.low[chosen[shown]], self.high[chosen[shown]] = bounds.low[shown], bounds.high[shown]
 
     def _bounds(self, formula: Formula, rank: int, chosen: Array, precision: Precision) -> Bounds:
-        bounds = formula.bounds(precision, self._index[chosen])
+        bounds = self._computed_once(formula, chosen, precision)
         if rank != EXACT or formula.output_format is None:
             return bounds
         # `exact` takes the true values, and two neighbours where float64 cannot tell which of them is nearer.
@@ -99,6 +105,15 @@ class Ranking:
         is_near_tie = bounds.high - bounds.low <= step
         low, high = np.where(is_near_tie, bounds.low, true.low), np.where(is_near_tie, bounds.high, true.high)
         return replace(true, low=low, high=high)
+
+    def _computed_once(self, formula: Formula, chosen: Array, precision: Precision) -> Bounds:
+        """Gives the bounds of the chosen elements. In a float32 case, several grades have the same."""
+        if self._last:
+            last_formula, last_precision, last_chosen, bounds = self._last
+            if last_formula is formula and last_precision == precision and np.isin(chosen, last_chosen).all():
+                return bounds.at(np.searchsorted(last_chosen, chosen))
+        self._last = formula, precision, chosen, formula.bounds(precision, self._index[chosen])
+        return self._last[-1]
 
     def _try_flushing(self) -> None:
         unexplained = np.flatnonzero(self.ranks > self._required)
@@ -115,12 +130,11 @@ class Ranking:
     def _flushed_formulas(self) -> Iterator[Formula]:
         """Yields the formula, and then the same on flushed inputs: hardware may flush results alone, or inputs too."""
         yield self._formula
-        flushed = self._formula.with_floats(flush_subnormals)
-        if any(flushed.inputs[slot] is not array for slot, array in self._formula.inputs.items()):
+        if flushed := self._formula.with_flushed_inputs():
             yield flushed
 
     def _accepts_flushed(self, formula: Formula, rank: int, chosen: Array) -> Array:
-        bounds = self._bounds(formula, rank, chosen, replace(self._precision(rank), flushes=True))
+        bounds = self._bounds(formula, rank, chosen, replace(self._precisions[rank], flushes=True))
         got = self._got[chosen]
         is_flushed = bounds.may_flush & (got == 0) & ((bounds.low != 0) | (bounds.high != 0))
         # A flushed divisor leaves nothing known, and gives infinity or NaN.
@@ -136,7 +150,7 @@ class Ranking:
             chosen = np.flatnonzero(is_open & ~self.is_lossy & ~self.is_flushed)
             if not chosen.size:
                 return
-            bounds = self._bounds(self._formula, rank, chosen, replace(self._precision(rank), lossy_forms="unstaged"))
+            bounds = self._bounds(self._formula, rank, chosen, replace(self._precisions[rank], lossy_forms="unstaged"))
             is_inside = bounds.accepts(self._got[chosen])
             inside = chosen[is_inside]
             self.ranks[inside], self.shown_ranks[inside], self.is_lossy[inside] = rank, rank, True

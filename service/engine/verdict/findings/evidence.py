@@ -87,7 +87,7 @@ class Evidence:
 
     def fits(self, bounds: Bounds) -> Array:
         """Gives where the output lies within the bounds, or is a flushed subnormal, which is reported apart."""
-        return np.asarray(bounds.accepts(self.got) | (bounds.may_flush & (self.got == 0)))
+        return bounds.accepts_or_flushes(self.got)
 
     def equals(self, values: Array) -> Array:
         return np.asarray((self.got == values) | (np.isnan(self.got) & np.isnan(values)))
