@@ -1,12 +1,15 @@
-"""The suites on two workers, and how a case's cost grows with its size: `python -m benchmarks.suites`."""
+"""The time of the suites and of `Client.check`, and how a case's cost grows: `python -m benchmarks.suites`."""
 
 import json
+import statistics
 import sys
+import time
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import partial, wraps
 
-from benchmarks.timing import ask, connect, in_turns, memory_mib, seconds, within
+from benchmarks.tiled import FAULTS
+from benchmarks.timing import in_turns, memory_mib, seconds, within
+from bf16check import Client
 from bf16check.engine.backends import BACKENDS
 from bf16check.engine.cases import cost
 from bf16check.engine.cases.catalog import select_checks
@@ -18,23 +21,44 @@ from tests.servers import children, running_server
 WORKERS = 2
 
 
-def run_all(server, names):
-    with connect(server) as connection:
-        for name in names:
-            ask(connection, f"/v1/checks/{name}/run?gate=true", b"")
-
-
 def suite_times():
-    with running_server(workers=WORKERS) as server, ThreadPoolExecutor(WORKERS) as threads:
-        run_all(server, ["relu.basic"])  # Waits out the start of the workers.
-        for suite, target in (("smoke", 5), ("standard", 60), ("full", None)):
-            names = [check.name for check in select_checks(suite=suite)]
-            shares = [names[first::WORKERS] for first in range(WORKERS)]
-            taken = seconds(lambda shares=shares: list(threads.map(partial(run_all, server), shares)))
-            label = f"{suite}, {len(names)} checks over HTTP"
-            yield within(label, taken, target, " s") if target else print(f"{label}: {taken:.1f} s") is None
+    with running_server(workers=WORKERS) as server, Client(server.url) as client:
+        client.run("relu.basic")  # Waits out the start of the workers.
+        for suite, target in (("smoke", 5), ("standard", 180)):
+            started = time.perf_counter()
+            run = client.start_run(suite=suite, backends="numpy", require="single")
+            while not (run := client.get_run(run, "none")).is_finished:
+                time.sleep(0.2)
+            label = f"{suite} on numpy, {run.progress.total} checks, {run.status}"
+            yield within(label, time.perf_counter() - started, target, " s") and run.status == "passed"
         peak = max(memory_mib(pid, "VmHWM") for pid in children(server.process.pid))
         yield within("Peak memory of a worker", peak, 1024, " MiB")
+
+
+def seconds_beyond_the_kernel(kernel, op, dtype, direction):
+    spent = []
+
+    @wraps(kernel)
+    def timed(*tensors, **attrs):
+        started = time.perf_counter()
+        outputs = kernel(*tensors, **attrs)
+        spent.append(time.perf_counter() - started)
+        return outputs
+
+    check = partial(Client().check, timed, op, dtype=dtype, direction=direction, acknowledge=True)
+    return seconds(check) - sum(spent)
+
+
+def client_times():
+    """On every op and direction that has a correct tiled kernel, and for the slowest three in the other dtypes too."""
+    kernels = {(fault.op, fault.direction): fault.correct for fault in FAULTS}
+    times = {}
+    for dtype, count in (("bfloat16", None), ("float16", 3), ("float32", 3)):
+        for op, direction in sorted(kernels, key=lambda key: -times.get((*key, "bfloat16"), 0))[:count]:
+            times[op, direction, dtype] = seconds_beyond_the_kernel(kernels[op, direction], op, dtype, direction)
+    print(f"Client.check beyond the kernel's time, median of {len(times)}: {statistics.median(times.values()):.1f} s")
+    worst = max(times, key=times.get)
+    yield within(f"The same at worst ({' '.join(worst)})", times[worst], 15, " s")
 
 
 def peak_bytes(action):
@@ -76,4 +100,4 @@ def estimates():
 
 
 if __name__ == "__main__":
-    sys.exit(not all([*suite_times(), *growth(), *estimates()]))
+    sys.exit(not all([*suite_times(), *client_times(), *growth(), *estimates()]))

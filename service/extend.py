@@ -40,6 +40,7 @@ from .engine.ops.recipes.generators import (
     uniform,
 )
 from .engine.ops.recipes.recipe import Recipe
+from .engine.ops.spaces.space import UPSTREAM, Outline, Size, Space
 from .engine.soundness import assert_op_is_sound
 from .engine.tensors.specs import GRAD, Shape, TensorSpec
 from .errors import InvalidInput
@@ -57,7 +58,7 @@ __all__ = [  # noqa: RUF022 (grouped by use)
     "FormatRoles", "BFLOAT16", "FLOAT16", "FLOAT32", "FLOAT64", "FORMATS",
     # Writing its recipes
     "Recipe", "Data", "Draw", "FloatFormat", "normal", "uniform", "integers", "magnitudes", "subnormals", "constant",
-    "given", "cancelling", "every_pattern", "special_values",
+    "given", "cancelling", "every_pattern", "special_values", "Space", "Size", "Outline", "UPSTREAM",
     # Testing it
     "assert_op_is_sound",
     # Writing a backend

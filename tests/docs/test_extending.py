@@ -1,13 +1,15 @@
 """The op with `routes` in docs/extending.md. tests/plugins/ holds the page's package."""
 
+import re
+
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
-from bf16check import Client
+from bf16check import Client, extend
 from bf16check.engine.ops import OPS
 from bf16check.extend import assert_op_is_sound
-from tests.docs.pages import blocks
+from tests.docs.pages import ROOT, blocks
 
 
 @pytest.fixture
@@ -28,3 +30,20 @@ def test_the_op_is_sound_and_its_tied_maxima_must_share_the_gradient(row_max):
 
     assert verdict([1, 0, 0]) == verdict([0.5, 0.5, 0]) == ("passed", [])
     assert verdict([1, 1, 0]) == ("failed", ["tie_shares"])
+
+
+def test_an_op_without_a_space_is_searched_at_other_lengths(row_max):
+    def first_block(x):
+        return x[..., :512].max(-1)
+
+    trigger = Client().search(first_block, row_max, cases=500, raises=False, acknowledge=True).trigger
+    assert trigger.thresholds[0].length > 512
+
+
+def test_the_pages_space_gives_checks(monkeypatch):
+    [code] = re.findall(r"`(Space\(.*?)`", (ROOT / "docs" / "extending.md").read_text())
+    space = eval(code, vars(extend))
+    op = type("Copy", (type(OPS["relu"]),), {"space": lambda _: space})
+    monkeypatch.setitem(OPS, "spaced", op.__new__(op))
+    vars(OPS["spaced"]).update(vars(OPS["relu"]), name="spaced")
+    assert Client().check(lambda x: np.maximum(x, x.dtype.type(0)), "spaced", select="*.columns_65537")

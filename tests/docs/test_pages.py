@@ -22,7 +22,7 @@ PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").gl
         "README.md",
         *(f"docs/{name}.md" for name in ("service", "your-kernel", "optest", "ops", "conversion", "devices")),
         "docs/architecture.md",
-        *(pytest.param(f"docs/{name}.md", marks=pytest.mark.extras) for name in ("runs", "ci")),
+        *(pytest.param(f"docs/{name}.md", marks=pytest.mark.extras) for name in ("runs", "ci", "sizes", "search")),
     ],
 )
 def test_shell_lines_print_what_the_page_shows(page, server, tmp_path):
@@ -49,6 +49,12 @@ def test_the_readmes_kernel_passes():
 def test_python_examples_print_what_the_page_shows(example):
     page = "docs/your-kernel.md"
     assert_shows(run_python(blocks(page, "python")[example]), blocks(page, "text")[example])
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("page", ["docs/sizes.md", "docs/search.md"])
+def test_a_pages_example_prints_what_it_shows(page):
+    assert_shows(run_python(blocks(page, "python")[0]), blocks(page, "text")[0])
 
 
 def test_the_python_clients_page_prints_what_it_shows_and_names_every_method(server, tmp_path):
