@@ -41,6 +41,7 @@ ONE_OF_EACH_KIND = {
     "sign_of_zero": "concat.loses_negative_zero",
     "cancellation": "layer_norm.one_pass_variance",
     "tie_shares": "reduce_max.nothing_for_ties.grad",
+    "padding_lanes": "softmax.padding_in_denominator",
     "out_of_bounds_write": "elementwise_mul.stores_past_end",
 }
 
@@ -89,7 +90,7 @@ def test_the_zoo_is_large_distinct_and_covers_every_released_op(kernels, least):
 
 
 def test_every_kind_that_shows_in_one_run_has_a_fault():
-    kinds = set(get_args(FindingKind)) - {"nondeterministic"} | {"cancellation", "tie_shares"}
+    kinds = set(get_args(FindingKind)) - {"nondeterministic"} | {"cancellation", "tie_shares", "padding_lanes"}
     assert {cause for each in FAULTY for cause in each.causes} == kinds == set(ONE_OF_EACH_KIND)
 
 

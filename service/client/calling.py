@@ -43,6 +43,8 @@ class Call:
     """The parameters that get (height, width), though their defaults suggest that they may only take an int."""
     out: dict[str, TensorSpec] = field(default_factory=dict)
     """The results for which the function is given memory."""
+    gaps: dict[str, float] = field(default_factory=dict)
+    """By input, a number to put around it in place of the poison."""
 
     @property
     def layouts(self) -> dict[str, str]:
@@ -92,7 +94,7 @@ class Caller:
         """Gives the function's tensors. They are copies, since it may write to them."""
         handover = Handover(call.check, self._torch_device)
         for name, array in inputs.items():
-            handover.add_input(name, array, call.reshaped.get(name, array.shape))
+            handover.add_input(name, array, call.reshaped.get(name, array.shape), call.gaps.get(name))
         for name, spec in call.out.items():
             handover.add_output(name, spec)
         return handover

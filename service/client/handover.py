@@ -36,15 +36,15 @@ class Handover:
         self.inputs: dict[str, Any] = {}
         self.outputs: dict[str, Any] = {}
 
-    def add_input(self, slot: str, values: Array, shape: Shape) -> None:
-        """`shape` is the one in which the function takes the values."""
+    def add_input(self, slot: str, values: Array, shape: Shape, gaps: float | None = None) -> None:
+        """`shape` is the one in which the function takes the values. `gaps` stands in place of the poison."""
         layout = stated_layout(self._check, slot, values.shape)
         if shape != values.shape:
             values = lay_out(values, layout).reshape(shape)
             strides = tuple(stride // values.itemsize for stride in values.strides)
             layout = strided(layout.name, shape, layout.offset, strides)
         self._originals[slot] = values
-        self.inputs[slot] = self._hand_over(slot, Buffer.holding(values, layout))
+        self.inputs[slot] = self._hand_over(slot, Buffer.holding(values, layout, gaps))
 
     def add_output(self, slot: str, spec: TensorSpec) -> None:
         is_as_stated = slot in self._check.outputs and spec.shape == self._check.outputs[slot].shape

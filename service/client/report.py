@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ..engine.verdict.description import describe
+from ..engine.verdict.notes import notes_on
 from ..engine.verdict.policy import grade_rank
 from ..engine.verdict.result import Result
 from ..engine.verdict.search_report import Trigger
-from ..engine.verdict.unjudged import ElementCounts
 from ..errors import Bf16CheckError
 from .untested import Gap
 
@@ -57,7 +57,7 @@ class Report:
         parts += self._failures_in_words()
         parts += [describe(result) for result in self.results if result.search and result.status == "passed"]
         parts += self._gaps_in_words()
-        parts += ElementCounts.of(self.results).sentences()
+        parts += notes_on(self.results)
         return "\n\n".join(parts)
 
     def _failures_in_words(self) -> list[str]:

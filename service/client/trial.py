@@ -18,6 +18,7 @@ from ..engine.tensors.layouts import BROADCASTS
 from ..engine.tensors.periods import last_period, repeated_inputs
 from ..engine.verdict.batch_invariance import BatchTrial
 from ..engine.verdict.judge import worst_of
+from ..engine.verdict.notes import untested_layout
 from ..engine.verdict.periods import judge_periods
 from ..engine.verdict.report import Finding
 from ..engine.verdict.result import Result, Status
@@ -26,6 +27,7 @@ from ..errors import InvalidInput, TooLarge
 from .calling import Call, Caller
 from .contract import written_broadcast
 from .interface import Service
+from .memory_causes import with_memory_cause
 from .untested import Gap, Skip
 
 _COPIES = 2
@@ -76,7 +78,7 @@ class Trial:
         self.gaps.update(call.left_out)
         result.warnings += [f"It ran without {gap.name}: {gap.reason}." for gap in call.left_out]
         result.warnings += [
-            f"The function takes no `out`, so the layout {layout.name} of {slot} was not tested."
+            untested_layout(slot, layout.name, "the function takes no `out`")
             for slot, layout in (check.layouts or {}).items()
             if slot in call.signature.outputs and layout.name != "dense" and slot not in call.out
         ]
@@ -112,7 +114,10 @@ class Trial:
     def _attempt(self, call: Call, inputs: Mapping[str, Array]) -> Result:
         try:
             outcome = self.compute(call, inputs)
-            result = with_findings(self.judge(call, inputs, outcome.outputs), outcome.findings)
+            result = self.judge(call, inputs, outcome.outputs)
+            if result.status == "failed" and call.check.layouts:
+                result = with_memory_cause(result, call, inputs, outcome.outputs, partial(self._again, inputs))
+            result = with_findings(result, outcome.findings)
             result = self._with_batches(call, inputs, outcome.outputs, result)
         except Raised as raised:
             self._skip_if_written_broadcast(call, inputs)
@@ -150,6 +155,11 @@ class Trial:
         if call.left_out:
             return self._judge_reduced(call, inputs, outputs)
         return self.service.verify(call.check.name, outputs, self.options.seed, self.options.policy)
+
+    def _again(self, inputs: Mapping[str, Array], call: Call) -> Mapping[str, Array] | None:
+        with suppress(Raised, Skip, InvalidInput):
+            return self.compute(call, inputs).outputs
+        return None
 
     def _with_batches(
         self, call: Call, inputs: Mapping[str, Array], outputs: Mapping[str, Array], result: Result

@@ -15,6 +15,7 @@ from .floats.formats import Array
 from .tensors.digests import digest_all
 from .verdict.batch_invariance import BatchTrial
 from .verdict.judge import judge, require_outputs, worst_of
+from .verdict.notes import untested_layout
 from .verdict.policy import Policy
 from .verdict.report import Finding
 from .verdict.result import Result
@@ -108,7 +109,7 @@ def _with_batches(
 def _untested_layouts(case: Case, kernel_run: KernelRun) -> list[str]:
     """A backend allocates its outputs itself, and may have had to copy an input."""
     return [
-        f"The backend holds {slot} dense, so its layout {layout.name} was not tested."
+        untested_layout(slot, layout.name, "this backend holds it dense")
         for slot, layout in (case.layouts or {}).items()
         if layout.name != "dense" and (slot in case.outputs or slot in kernel_run.made_dense)
     ]

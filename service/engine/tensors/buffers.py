@@ -53,9 +53,9 @@ class Buffer:
         self.tensor = view_of(self.storage, shape, layout.offset, layout.strides)
 
     @classmethod
-    def holding(cls, values: Array, layout: Layout) -> Self:
-        """Gives an input, with poison around it. Along an axis whose stride is 0, the values must be equal."""
-        buffer = cls(values.shape, layout, poison(values.dtype))
+    def holding(cls, values: Array, layout: Layout, gaps: float | None = None) -> Self:
+        """Gives an input, with poison or `gaps` around it. Where a stride is 0, the values must be equal."""
+        buffer = cls(values.shape, layout, poison(values.dtype) if gaps is None else np.array(gaps, values.dtype))
         buffer.tensor[...] = values
         return buffer
 

@@ -6,7 +6,7 @@ from io import BytesIO
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
 from ...engine.verdict.description import describe
-from ...engine.verdict.unjudged import ElementCounts
+from ...engine.verdict.notes import notes_on
 from ..models import Run, RunResult
 from .words import versions, where
 
@@ -44,7 +44,7 @@ def _run_suite(run: Run) -> TestSuite:
     if run.status != "passed":
         outcome = Failure if run.status == "failed" else Error
         case.result = [outcome(run.reason or f"The run is still {run.status}.", run.status)]
-    if notes := [*run.warnings, *ElementCounts.of(run.results).sentences()]:
+    if notes := [*run.warnings, *notes_on(run.results)]:
         case.system_out = "\n".join(notes)
     suite = _suite(run, "bf16check", [])
     properties = {"run": run.id, **{f"label.{name}": value for name, value in run.labels.items()}}

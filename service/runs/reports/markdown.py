@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from ...engine.verdict.notes import notes_on
 from ...engine.verdict.unjudged import ElementCounts
 from ..analysis.comparison import RunComparison
 from ..models import Run, RunResult
@@ -68,7 +69,7 @@ def run_markdown(run: Run) -> str:
         f"## bf16check: {run.status}",
         f"Run {_text(run.id)}: {tally(run.counts)}. {_text(run.reason or '')}".strip(),
         *searched(run.results),
-        *ElementCounts.of(run.results).sentences(),
+        *map(_text, notes_on(run.results)),
         *(f"**Warning:** {_text(warning)}" for warning in run.warnings[:_MOST_ROWS]),
         *_table("What did not pass", ["Check", "Where", "Status", "Grade", "Cause"], problems),
         *_without_proof(run.results, with_host),

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from ...engine.verdict.description import describe
-from ...engine.verdict.unjudged import ElementCounts
+from ...engine.verdict.notes import notes_on
 from ..analysis.comparison import RunComparison
 from ..models import Run
 from .words import is_problem, searched, sections, state, tally, where
@@ -24,7 +24,7 @@ def run_text(run: Run) -> str:
         *_at_most(_LISTED, others),
         *_at_most(_SKIP_REASONS, [f"{number} skipped: {reason}" for reason, number in skips.most_common()]),
         *searched(run.results),
-        *ElementCounts.of(run.results).sentences(),
+        *notes_on(run.results),
         *(f"Warning: {warning}" for warning in run.warnings),
         *(f"{odd} stands out on {', '.join(odd.checks[:_IN_FULL])}" for group in run.twins for odd in group.odd),
         f"{run.status.upper()}: {tally(run.counts)}. {run.reason or ''}".rstrip(),

@@ -10,7 +10,19 @@ from ...cases.case import Case
 from ...floats.formats import Array
 from ..grading import Grading
 from ..report import Finding
-from . import accumulation, cancellation, narrowing, placement, roundings, scaling, special_values, variants
+from . import (
+    accumulation,
+    cancellation,
+    float16_range,
+    misread_memory,
+    narrowing,
+    padding,
+    placement,
+    roundings,
+    scaling,
+    special_values,
+    variants,
+)
 from .evidence import BEYOND_CHANCE, Evidence, Hypothesis
 
 # The first that holds is reported, so those that predict exact bits come before those that predict a pattern.
@@ -21,16 +33,20 @@ _HYPOTHESES: tuple[Hypothesis, ...] = (
     roundings.ties_away,
     roundings.truncation,
     special_values.flushed_float16,
+    misread_memory.misread_layout,
     variants.wrong_variant,
+    misread_memory.misread_dtype,
     narrowing.reduced_precision_inputs,
     placement.layout,
     placement.tail,
     special_values.nan_lost,
     narrowing.float16_intermediate,
+    float16_range.float16_out_of_range,
     special_values.overflow,
     placement.dropped_terms,
     accumulation.simulated_sums,
     scaling.scale_error,
+    padding.padding_lanes,
     cancellation.cancelled_variance,
     cancellation.staged_lossy_form,
     placement.unwritten,

@@ -93,7 +93,9 @@ def float16_intermediate(e: Evidence) -> Cause | None:
         fits |= is_lost & (np.abs(e.got / predicted - 1) <= 1 / 16)
         is_telling = is_spoilt.any() or e.distinct(fits & e.is_outside) >= _FEWEST_VALUES
         if is_telling and e.covers(fits) and share(~fits, is_lost) <= 1 - NEARLY_ALL:
-            effect = "overflows" if is_spoilt.any() else "underflows" if is_lost.any() else "rounds"
+            # An intermediate that overflows gives a zero too, once it is divided by.
+            lost = "overflows or underflows" if "intermediates" in subject.lower() else "underflows"
+            effect = "overflows" if is_spoilt.any() else lost if is_lost.any() else "rounds"
             message = f"{subject} through float16, which {effect} ({e.example(e.is_outside)}). Stay in float32."
             return Cause("float16_intermediate", message)
     return None
