@@ -7,6 +7,7 @@ import pytest
 
 from bf16check import Client
 from bf16check.engine.ops import OPS
+from bf16check.engine.tensors.layouts import LAYOUTS
 from bf16check.engine.verdict.report import FindingKind
 from bf16check.runs.request import RunRequest
 from bf16check.settings import Settings
@@ -23,6 +24,7 @@ PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").gl
         *(f"docs/{name}.md" for name in ("service", "your-kernel", "optest", "ops", "conversion", "devices")),
         "docs/architecture.md",
         *(pytest.param(f"docs/{name}.md", marks=pytest.mark.extras) for name in ("runs", "ci", "sizes", "search")),
+        "docs/memory.md",
     ],
 )
 def test_shell_lines_print_what_the_page_shows(page, server, tmp_path):
@@ -55,6 +57,12 @@ def test_python_examples_print_what_the_page_shows(example):
 @pytest.mark.parametrize("page", ["docs/sizes.md", "docs/search.md"])
 def test_a_pages_example_prints_what_it_shows(page):
     assert_shows(run_python(blocks(page, "python")[0]), blocks(page, "text")[0])
+
+
+def test_the_page_on_memory_prints_what_it_shows_and_names_every_layout():
+    page = "docs/memory.md"
+    assert_shows(run_python("".join(blocks(page, "python"))), "".join(blocks(page, "text")))
+    assert [name for name in LAYOUTS if f"`{name}`" not in (ROOT / page).read_text()] == []
 
 
 def test_the_python_clients_page_prints_what_it_shows_and_names_every_method(server, tmp_path):

@@ -81,7 +81,7 @@ FAULTS = [
     fault("rms_norm.ignores_scale.grad", None, "X's gradient leaves out Scale", without("Scale")),
     fault("reduce_mean.never_divides", SCALE, "Gives the sum", _mean_over(lambda count: 1)),
     fault("reduce_mean.never_divides.grad", SCALE, "Has the sum's gradient", _mean_over(lambda count: 1)),
-    fault("reduce_mean.padded_count", SCALE, "Divides by the length rounded up to 8",
+    fault("reduce_mean.padded_count", f"{SCALE} padding_lanes", "Divides by the length rounded up to 8",
           _mean_over(lambda count: count + -count % 8)),
     fault("layer_norm.unbiased_variance", SCALE, "Divides by n - 1", kernel(rows.layer_norm(moments=_unbiased))),
     fault("rms_norm.sum_for_mean", SCALE, "Never divides the sum of squares",

@@ -61,7 +61,7 @@ def _case(result: RunResult, with_host: bool) -> TestCase:
     # CI servers tell cases apart by class and name, and read a dot as a package's end.
     place = [result.host.replace(".", "_") if with_host else None, result.backend, result.device, result.op]
     case = TestCase(result.check, ".".join(filter(None, place)), round(result.seconds, 4))
-    notes = ElementCounts.of([result]).sentences()
+    notes = notes_on([result])
     if result.status == "skipped":
         case.result = [Skipped(result.reason)]
     elif result.status == "failed" and result.known_failure:

@@ -1,6 +1,7 @@
 import io
 import json
 import subprocess
+import zipfile
 
 import numpy as np
 import pytest
@@ -124,3 +125,22 @@ def test_options_in_the_body_of_a_run_are_refused_and_not_ignored(http):
     response = http.post("/v1/checks/relu.basic/run", content='{"backend": "cupy"}')
     assert (response.status_code, "query" in response.json()["detail"]) == (422, True)
     assert http.post("/v1/checks/relu.basic/run", content="{}").status_code == 200
+
+
+def test_each_format_of_bundle_says_how_to_lay_its_tensors_out(http):
+    def bundle(output):
+        return http.get("/v1/checks/relu.X=3x5-padded/inputs", params={"output": output}).content
+
+    stated = http.get("/v1/checks/relu.X=3x5-padded").json()["layouts"]
+    length = int.from_bytes(bundle("safetensors")[:8], "little")
+    assert stated["X"]["strides"] == [16, 1]
+    assert json.loads(json.loads(bundle("safetensors")[8 : 8 + length])["__metadata__"]["layouts"]) == stated
+    assert json.loads(zipfile.ZipFile(io.BytesIO(bundle("npz"))).comment) == stated
+    assert json.loads(bundle("json"))["X"]["layout"] == stated["X"]
+
+
+def test_inputs_that_are_sent_back_are_compared(http):
+    x = http.get("/v1/checks/relu.X=3x5-padded/inputs", params={"output": "json"}).json()["X"]
+    out = x | {"values": np.maximum(x["values"], 0).tolist()}
+    kept, spoilt = (http.post("/v1/checks/relu.X=3x5-padded/verify", json={"Out": out, "X": each}) for each in (x, out))
+    assert (kept.json()["status"], spoilt.json()["reason"]) == ("passed", "X: input_overwritten")

@@ -1,4 +1,4 @@
-"""A row is loaded in a block that is longer than it, and the lanes past its end enter a sum or a maximum."""
+"""A row is loaded in a block that is longer than it, and the lanes past its end enter a sum."""
 
 import math
 from collections.abc import Iterator
@@ -6,19 +6,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...cases.reference import formula_of
+from ...cases.reference import formula_of, split_into_rows
 from ...floats.formats import Array
 from ...intervals.formula import Formula, Operands
 from ...intervals.interval import Interval
+from ...ops.geometry.axes import reduced_axes
 from .evidence import MOST, Cause, Evidence
 
 _WIDTHS = tuple(2**exponent for exponent in range(2, 14))
 """Of vectors, warps and blocks."""
 _LONGEST_ROW = 2**18
+_NORMALISING = ("softmax", "log_softmax", "layer_norm", "rms_norm")
 
 
 def padding_lanes(e: Evidence) -> Cause | None:
-    if not e.has_failed or not (e.formula.shares_sums or e.case.op.startswith("reduce_")):
+    if not e.has_failed or not _summed_axes(e):
         return None
     # One wrong row chooses among the lengths, so that the whole sample is computed only once.
     row = int(np.argmax(e.is_outside)) // e.formula.row_length
@@ -35,21 +37,32 @@ def padding_lanes(e: Evidence) -> Cause | None:
     return Cause("tail", f"{phrase} ({e.example(e.is_outside)}).", "padding_lanes") if e.matches(formula) else None
 
 
+def _summed_axes(e: Evidence) -> tuple[int, ...]:
+    """Gives the axes of the formula's X along which a kernel loads blocks."""
+    if e.case.op in _NORMALISING:
+        return (1,) if e.formula.shares_sums else ()
+    # Zeros change no sum, and in a maximum they cannot be told from an accumulator that starts at zero.
+    if e.case.op != "reduce_mean" or e.case.direction != "forward":
+        return ()
+    attrs = split_into_rows(e.case, e.output)[1]
+    return reduced_axes(e.formula.inputs["X"].shape, attrs.dim, attrs.reduce_all)
+
+
 def _padded_formulas(e: Evidence, rows: slice) -> Iterator[tuple[str, Formula]]:
     """Yields the formula of some rows of the sample, as each way of letting padding in makes it."""
     formula = e.formula.restricted(rows)
-    slot, x = next(iter(formula.inputs.items()))
+    x = formula.inputs["X"]
     if x.size > _LONGEST_ROW * formula.rows:
         return
-    for axis in formula.uncut_axes(slot):
+    for axis in _summed_axes(e):
         length = x.shape[axis]
         for lanes in _block_lengths(length):
             start = f"The output matches rows of {length} padded to {lanes} lanes, where the {lanes - length} extra"
             if e.case.op == "layer_norm":
                 phrase = f"{start} ones each add the squared mean to the variance. Mask x - mean, and not only x"
                 yield phrase, _with_padded_variance(e, formula, lanes)
-            phrase = f"{start} zeros count as elements. Mask them, with -inf before a maximum or an exp"
-            yield phrase, _with_zeros(formula, slot, axis, lanes)
+            phrase = f"{start} zeros count as elements. Mask them, with -inf before an exp"
+            yield phrase, _with_zeros(formula, axis, lanes)
 
 
 def _block_lengths(length: int) -> list[int]:
@@ -57,8 +70,8 @@ def _block_lengths(length: int) -> list[int]:
     return sorted(lanes for lanes in rounded_up if length < lanes <= max(2 * length, 1024)) if length > 1 else []
 
 
-def _with_zeros(formula: Formula, slot: str, axis: int, lanes: int) -> Formula:
-    shape = formula.inputs[slot].shape
+def _with_zeros(formula: Formula, axis: int, lanes: int) -> Formula:
+    shape = formula.inputs["X"].shape
     longer = (*shape[:axis], lanes, *shape[axis + 1 :])
 
     def padded(array: Array) -> Array:
