@@ -40,8 +40,10 @@ class Outcome(NamedTuple):
     outputs: dict[str, Array]
     findings: list[Finding]
     """Of writes that it should not have made."""
-    in_place: set[str]
-    """The inputs that it changed and returned."""
+    given_back: set[str]
+    """The inputs that a forward function returned."""
+    changed: set[str]
+    """Those of them whose values it changed."""
 
 
 class Raised(Exception):
@@ -120,13 +122,13 @@ class Trial:
             result = with_findings(result, outcome.findings)
             result = self._with_batches(call, inputs, outcome.outputs, result)
         except Raised as raised:
-            self._skip_if_written_broadcast(call, inputs)
+            self._skip_if_written_broadcast(call, inputs, has_raised=True)
             self.first_exception = self.first_exception or raised.error
             return self.without_verdict(call.check, "error", str(raised))
         except InvalidInput as fault:
             return self.without_verdict(call.check, "failed", str(fault))
         if result.status != "passed":
-            self._skip_if_written_broadcast(call, inputs)
+            self._skip_if_written_broadcast(call, inputs, has_raised=False)
         return result
 
     def compute(self, call: Call, inputs: Mapping[str, Array]) -> Outcome:
@@ -143,9 +145,9 @@ class Trial:
         results = self.caller.name_results(call, returned)
         # A backward function gets no such leave: autograd may hand the same upstream gradient to another.
         given_back = handover.inputs_among(results.values()) if call.check.direction == "forward" else set()
-        in_place = set(filter(handover.has_changed, given_back))
-        findings = handover.findings(results, in_place | set(filter(self.caller.contract.may_overwrite, inputs)))
-        return Outcome(self.caller.read_outputs(call, results | handover.outputs), findings, in_place)
+        findings = handover.findings(results, given_back | set(filter(self.caller.contract.may_overwrite, inputs)))
+        outputs = self.caller.read_outputs(call, results | handover.outputs)
+        return Outcome(outputs, findings, given_back, set(filter(handover.has_changed, given_back)))
 
     def judge(self, call: Call, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> Result:
         if period := call.check.period:
@@ -179,13 +181,15 @@ class Trial:
         result = trial.verdict(result, outputs)
         return with_findings(result, list(writes.values()))
 
-    def _skip_if_written_broadcast(self, call: Call, inputs: Mapping[str, Array]) -> None:
+    def _skip_if_written_broadcast(self, call: Call, inputs: Mapping[str, Array], has_raised: bool) -> None:
         """Raises `Skip` if dense inputs show that the function works in place on one that the check broadcasts."""
         broadcast = {slot for slot, layout in call.layouts.items() if layout in BROADCASTS}
         if broadcast and call.check.direction == "forward":
             dense = replace(call, check=call.check.model_copy(update={"layouts": {}}))
             with suppress(Raised, InvalidInput):
-                if written := broadcast & self.compute(dense, inputs).in_place:
+                outcome = self.compute(dense, inputs)
+                # PyTorch refuses to write to a broadcast, even the values that it holds.
+                if written := broadcast & (outcome.given_back if has_raised else outcome.changed):
                     raise written_broadcast(min(written))
 
     def _judge_reduced(self, call: Call, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> Result:

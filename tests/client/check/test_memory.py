@@ -110,13 +110,19 @@ def test_ids_of_another_width_are_named():
     assert causes(result_of(lookup, "lookup_table_v2.W=50x8~Ids=12")) == ["dtype_misread"]
 
 
-def test_a_product_that_underflows_float16_is_named():
-    def squares_in_float16(x):
-        return (wide(x) / np.sqrt(wide(x * x).mean(-1, keepdims=True) + 1e-12)).astype(x.dtype)
+def test_steps_that_leave_float16s_range_are_named():
+    def narrow_squares(x, weight, eps):
+        return rms_norm(x, weight, eps=eps, add_up=lambda squares: wide(squares.astype("f2")).sum(-1, keepdims=True))
 
-    x = np.full((1, 4), 1e-4, np.float16)
-    result = Client().verify_op("rms_norm", {"X": x}, {"Y": squares_in_float16(x)}, {"epsilon": 1e-12})
-    assert causes(result) == ["float16_intermediate"]
+    def weight_first(x, weight):
+        return (wide(x * weight) / np.sqrt(np.square(wide(x)).mean(-1, keepdims=True))).astype(x.dtype)
+
+    for function, name, words in (
+        (narrow_squares, "rms_norm.tiny_epsilon", "squares that underflow in float16"),
+        (weight_first, "rms_norm.values_large.float16", "products of X and Scale that overflow in float16"),
+    ):
+        (finding,) = result_of(function, name).findings
+        assert (finding.cause, words in finding.message) == ("float16_intermediate", True)
 
 
 @pytest.mark.parametrize(
