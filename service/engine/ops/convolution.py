@@ -100,8 +100,10 @@ def _spoilt_channels(weights: Interval, groups: int, of_map: bool) -> Array:
 
 
 def _spoilt_taps(image: Interval, feature_map: Interval, groups: int) -> Array:
-    """Gives the part of a filter's gradient that such a kernel may make NaN of an infinite image or map."""
-    in_image, in_map = (~np.isfinite(each.high - each.low).all((0, 2, 3)) for each in (image, feature_map))
+    """Gives the part of a filter's gradient that such a kernel may make NaN of an image or map that may not be finite."""
+    in_image, in_map = (
+        (each.allows_nan | ~np.isfinite(each.high - each.low)).any((0, 2, 3)) for each in (image, feature_map)
+    )
     by_group = in_map.reshape(groups, -1, 1) | in_image.reshape(groups, 1, -1)
     return np.asarray(by_group.reshape(in_map.size, -1, 1, 1))
 

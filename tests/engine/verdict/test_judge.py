@@ -139,6 +139,16 @@ def test_an_infinite_weight_excuses_nan_in_its_own_channel_alone(op):
         assert verdict(case, output).status == status
 
 
+@pytest.mark.parametrize("bad", [NAN, INF])
+def test_a_clipped_upstream_that_is_not_finite_may_reach_the_padding_of_its_own_filter(bad):
+    upstream = [[[[-0.5, bad]], [[-0.5, 1]]]]
+    inputs = {"Input": [[[[1, -0.5]]]], "Filter": np.ones((2, 1, 1, 2)).tolist(), "Output@GRAD": upstream}
+    case = case_of("conv2d", inputs, paddings=[0, 0, 0, 1], fuse_activation="clip", fuse_alpha=0.25, fuse_beta=2)
+    selected, multiplied = [[[-0.5, 0.25]]], [[[NAN, NAN]]]
+    outputs = [selected, selected], [multiplied, selected], [selected, multiplied]
+    assert [verdict(case, {"Filter@GRAD": each}).status for each in outputs] == ["passed", "passed", "failed"]
+
+
 def test_a_mean_may_divide_first():
     case = case_of("reduce_mean", {"X": stored(RANDOM(4).normal(size=(64, 33)))}, dim=[1])
     assert verdict(case, narrow(case.tensors["X"].astype(np.float32) / 33).sum(1)).grade == "staged"
