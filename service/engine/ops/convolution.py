@@ -100,7 +100,7 @@ def _spoilt_channels(weights: Interval, groups: int, of_map: bool) -> Array:
 
 
 def _spoilt_taps(image: Interval, feature_map: Interval, groups: int) -> Array:
-    """Gives the part of a filter's gradient that such a kernel may make NaN of an image or map that may not be finite."""
+    """Gives the part of a filter's gradient that such a kernel may spoil, where a factor may not be finite."""
     in_image, in_map = (
         (each.allows_nan | ~np.isfinite(each.high - each.low)).any((0, 2, 3)) for each in (image, feature_map)
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..floats.distances import widen
-from ..floats.formats import Array
+from ..floats.formats import FLOAT32, Array
 from ..intervals.formula import Bounds, Formula, flush_subnormals
 from ..intervals.precision import IDEAL, Branches
 from .grading import Grading
@@ -37,6 +37,9 @@ def _sort_batch(grading: Grading, places: Array) -> FarElements:
     formula, within = grading.formula.around(places)
     true, within_range = _true_values(grading, formula, within)
     is_near = _is_near(grading, places, got, true)
+    if grading.policy.subnormals == "either":
+        # Flushing gives this zero, so it would pass however narrow the interval were.
+        is_near |= (got == 0) & (np.maximum(-true.low, true.high) < FLOAT32.smallest_normal)
     if grading.flushed:
         of_flushed_inputs, _ = _true_values(grading, formula.with_floats(flush_subnormals), within)
         is_near |= _is_near(grading, places, got, of_flushed_inputs)

@@ -8,7 +8,7 @@ from scipy.special import erf
 
 from benchmarks.scoreboard.kernels import sums
 from bf16check import Client
-from tests.cases import case_of, kinds, reference_of, stored
+from tests.cases import case_of, kinds, reference_of, stored, verdict
 
 INF, NAN = math.inf, math.nan
 RANDOM = np.random.default_rng
@@ -235,6 +235,12 @@ def test_a_flushed_divisor_excuses_no_finite_garbage(verify):
     gradient = reference_of(case_of("rms_norm", inputs, epsilon=0)).copy()
     gradient[0, 0] = 0
     assert verify("rms_norm", inputs, {"X@GRAD": gradient}, epsilon=0).status == "failed"
+
+
+def test_a_flushed_subnormal_owes_nothing_to_an_interval_that_holds_zero():
+    case = case_of("softmax", {"X": [[0, -100]], "Out@GRAD": [[1, 2]]}, "float32")
+    assert verdict(case, [[0, 0]]).status == "passed"
+    assert verdict(case, [[0, 0]], subnormals="preserve").status == "inconclusive"
 
 
 def test_a_sum_overflows_only_to_the_sign_of_its_terms(verify):
