@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .formats import Array, FloatFormat, binade
+from .formats import Array, FloatFormat
 
 HISTOGRAM_BINS = {"0": 0, "1": 1, "2": 2, "3-4": 4, "5-16": 16, "17+": np.inf}
 
@@ -31,16 +31,15 @@ def ulps(got: Array, reference: Array, output_format: FloatFormat | None) -> Arr
     return np.where(np.isnan(distance), np.inf, distance)
 
 
-def ulps_beyond(least: float, got: Array, reference: Array, output_format: FloatFormat) -> Array:
-    """Takes an output as it is stored, and gives those of its finite `ulps` that pass `least`, and a few others."""
+def largest_rounding(got: Array, reference: Array, output_format: FloatFormat) -> float:
+    """Takes an output as it is stored, and gives the largest of its `ulps` that are at most 1."""
     with np.errstate(all="ignore"):
-        error = widen(got)
-        error -= reference
-        # No step is finer than this part of its value's binade, which is cheaper to find than the step.
-        allowed = binade(reference)
-        allowed *= least * 2 * output_format.unit_roundoff
-        chosen = np.flatnonzero(np.abs(error, out=error) > allowed)
-    return ulps(widen(got[chosen]), reference[chosen], output_format)
+        distance = widen(got)
+        distance -= reference
+        np.abs(distance, out=distance)
+        distance /= output_format.spacing(reference)
+        largest = distance.max()
+        return float(largest if largest <= 1 else distance[distance <= 1].max(initial=0))
 
 
 def histogram(distances: Array) -> Array:

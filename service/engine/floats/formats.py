@@ -117,8 +117,10 @@ class FloatFormat:
 
     def spacing(self, values: Array) -> Array:
         """Takes finite float64 values, and gives one unit in the last place of this format at each."""
-        power = np.clip(binade(values), self.smallest_normal, 2.0**self.max_exponent)
-        spacing: Array = power * (2 * self.unit_roundoff)
+        exponent_field = np.uint64(0x7FF << 52)
+        binade = (np.asarray(values).view(np.uint64) & exponent_field).view(np.float64)
+        spacing: Array = binade.clip(self.smallest_normal, 2.0**self.max_exponent)
+        spacing *= 2 * self.unit_roundoff
         return spacing
 
     @np.errstate(over="ignore", under="ignore")
@@ -155,12 +157,6 @@ DtypeName = Annotated[
 ]
 CASE_DTYPES: tuple[str, ...] = get_args(get_args(CaseDtype)[0])
 DTYPE_NAMES: tuple[str, ...] = get_args(get_args(DtypeName)[0])
-
-
-def binade(values: Array) -> Array:
-    """Takes float64 values, and gives the power of two at or below the size of each. A subnormal one gives zero."""
-    powers: Array = (np.asarray(values).view(np.uint64) & np.uint64(0x7FF << 52)).view(np.float64)
-    return powers
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:

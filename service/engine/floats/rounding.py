@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from .encoding import Rounding, encode, exact_magnitude
-from .formats import BFLOAT16, FLOAT32, Array, FloatFormat, format_of
+from .formats import BFLOAT16, FLOAT16, FLOAT32, Array, FloatFormat, format_of
 
 CACHED_ELEMENTS = 2**15
 """NumPy passes over this many elements stay in a core's own cache."""
@@ -13,6 +13,7 @@ CACHED_ELEMENTS = 2**15
 # More, as this path has no temporaries, and in a server each NumPy call waits for the interpreter's lock again.
 _HALVED_ELEMENTS = 2**20
 _WORTH_TWO_STEPS = 2**11
+_RARE = 32
 
 
 def round_nearest_even(values: Array, target: FloatFormat) -> Array:
@@ -27,7 +28,21 @@ def round_nearest_even(values: Array, target: FloatFormat) -> Array:
         is_long = array.size >= _WORTH_TWO_STEPS and array.flags.c_contiguous
         if is_long and target is BFLOAT16 and array.dtype == np.float64:
             return _by_way_of_float32(array.reshape(-1)).reshape(array.shape)
+        if is_long and target is FLOAT16 and array.dtype == np.float64:
+            array = _with_float16_subnormals(array)
         return array.astype(target.dtype)
+
+
+def _with_float16_subnormals(values: Array) -> Array:
+    """Takes float64 values, and gives them with those below float16's normal range rounded to its subnormals.
+
+    NumPy's cast signals an underflow for each that it has to round, which takes thirty times as long as the cast.
+    """
+    is_tiny = np.abs(values) < FLOAT16.smallest_normal
+    if _RARE * np.count_nonzero(is_tiny) < values.size:
+        return values
+    steps = np.rint(values / FLOAT16.smallest_subnormal)
+    return np.where(is_tiny, steps * FLOAT16.smallest_subnormal, values)
 
 
 def _by_way_of_float32(values: Array) -> Array:

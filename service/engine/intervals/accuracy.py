@@ -34,20 +34,21 @@ class Accuracy:
         Zeros, infinities and NaNs are exact.
         """
         work, size = precision.work, np.abs(result)
-        step = np.maximum(
-            size * (2 * work.unit_roundoff), 0 if precision.has_unlimited_range else work.smallest_subnormal
-        )
         if precision.is_ideal:
             return np.zeros(size.shape)
+        # NumPy clips twice as fast as it takes the maximum with a number.
+        least = 0 if precision.has_unlimited_range else work.smallest_subnormal
+        step = (size * (2 * work.unit_roundoff)).clip(least, np.inf)
         if work is FLOAT64:
             error = step * _FLOAT64_ULPS
         elif self.ulps_per_unit:
-            error = step * (self.ulps + self.ulps_per_unit * np.minimum(np.abs(argument), _LARGEST_ARGUMENT))
+            error = step * (self.ulps + self.ulps_per_unit * np.abs(argument).clip(0, _LARGEST_ARGUMENT))
         else:
             error = step * self.ulps
         if self.absolute and work is not FLOAT64:
             error = np.maximum(error, np.where(size <= self.absolute_up_to, self.absolute, 0.0))
-        return np.where((size > 0) & (size < np.inf) & (size != self.saturates_at), error, 0.0)
+        errs = (size > 0) & (size < np.inf) & (size != self.saturates_at)
+        return np.asarray(error) if errs.all() else np.where(errs, error, 0.0)
 
 
 RECIPROCAL = Accuracy(ulps=2)

@@ -15,6 +15,7 @@ from .roles import FormatRoles
 from .tiles import ALL, Cuts, Grid, Part, as_part, distinct
 
 _PATTERNS = 2**16
+_MANY_ROWS, _SHORT_ROW = 256, 32
 
 
 class Operands:
@@ -30,7 +31,7 @@ class Operands:
 
     def __getitem__(self, slot: str) -> Interval:
         array, precision = self.arrays[slot], self.precision
-        value, stage = array.astype(np.float64), precision.operand_stages.get(slot)
+        value, stage = _widened(array), precision.operand_stages.get(slot)
         if stage is None or array.dtype == stage.dtype:
             return Interval(value, value, precision)
         # A weight that is wider than its stage is used as it is, or rounded to it.
@@ -222,6 +223,12 @@ class Formula:
                 low, high = np.minimum(low, low.astype(np.float32)), np.maximum(high, high.astype(np.float32))
             low, high = (precision.round(end, target).astype(np.float64) for end in (low, high))
         return Bounds(low, high, maybe_nan, may_flush)
+
+
+def _widened(array: Array) -> Array:
+    """Gives an input in float64. Many short rows go in Fortran order: NumPy is fast only if its inner loop is long."""
+    has_short_rows = array.ndim > 1 and len(array) >= _MANY_ROWS and array.size <= _SHORT_ROW * len(array)
+    return array.astype(np.float64, order="F" if has_short_rows else "K")
 
 
 def _count(part: Part, length: int) -> int:

@@ -15,6 +15,8 @@ from ..floats.rounding import round_nearest_even
 from .accuracy import RECIPROCAL
 from .precision import REFERENCE, Precision
 
+Step = Callable[[Array, Array], Array]
+
 
 @dataclass(frozen=True, eq=False)
 class Interval:
@@ -55,7 +57,7 @@ class Interval:
         """Gives the interval after `move`, which only moves, repeats or picks elements, or pads with zeros."""
         low = move(self.low)
         maybe_nan = None if self.maybe_nan is None else move(np.broadcast_to(self.maybe_nan, self.shape))
-        return replace(self, low=low, high=low if self.is_point else move(self.high), maybe_nan=maybe_nan)
+        return Interval(low, low if self.is_point else move(self.high), self.precision, maybe_nan, self.unrounded)
 
     def reshape(self, shape: tuple[int, ...]) -> "Interval":
         return self.moved(lambda values: values.reshape(shape))
@@ -80,7 +82,8 @@ class Interval:
         Such a function commutes with the rounding that is still owed.
         """
         low = function(self.low)
-        return replace(self, low=low, high=low if self.is_point else function(self.high))
+        high = low if self.is_point else function(self.high)
+        return Interval(low, high, self.precision, self.maybe_nan, self.unrounded)
 
     @property
     def rounded(self) -> "Interval":
@@ -125,12 +128,14 @@ class Interval:
     def _widened(self, where: Array | None, knows_value: bool) -> "Interval":
         """Gives the interval widened by one rounding: where the mask is true, or everywhere without one."""
         precision = self.precision
+        roundoff, underflow = precision.roundoff(precision.stage), precision.underflow(precision.stage)
 
         def error(values: Array) -> Array:
             size = np.abs(values)
-            bound = np.clip(size * precision.roundoff(precision.stage), precision.underflow(precision.stage), 1e300)
-            # Rounding to nearest moves a value no further than 0 or 1, which every format holds.
-            bound = np.minimum(bound, size)
+            bound = size * roundoff
+            if not (bound.min(initial=np.inf) >= underflow and bound.max(initial=0) <= 1e300):
+                # Rounding to nearest moves a value no further than 0 or 1, which every format holds.
+                bound = np.minimum(np.clip(bound, underflow, 1e300), size)
             if knows_value and precision.stage and not precision.truncates:
                 bound = np.minimum(bound, np.abs(size - 1) + precision.roundoff(None))
             return np.asarray(bound if where is None else np.where(where, bound, 0.0))
@@ -138,20 +143,22 @@ class Interval:
         low_error = error(self.low)
         low, high = self.low - low_error, self.high + (low_error if self.is_point else error(self.high))
         if precision.flushes:
-            low = np.where((low > 0) & (low < FLOAT32.smallest_normal), 0.0, low)
-            high = np.where((high < 0) & (high > -FLOAT32.smallest_normal), -0.0, high)
+            low = _replaced(low, (low > 0) & (low < FLOAT32.smallest_normal), 0.0)
+            high = _replaced(high, (high < 0) & (high > -FLOAT32.smallest_normal), -0.0)
         low = _replaced(low, low < -precision.ceiling, -np.inf)
         high = _replaced(high, high > precision.ceiling, np.inf)
         return Interval(low, high, precision, self.maybe_nan)
 
-    def _combined(self, other: "Operand", step: Callable[[Array, Array], Array]) -> "Interval":
+    def _combined(self, other: "Operand", step: Step) -> "Interval":
         """Gives the interval of `step(self, other)`.
 
         The step must be monotonic in each operand, so that its extremes lie at the corners.
         """
         left, right = self.rounded, self.lift(other).rounded
-        corners = [np.asarray(step(a, b)) for a in left.ends for b in right.ends]
         maybe_nan = any_nan(left.maybe_nan, right.maybe_nan)
+        if extremes := _ordinary_extremes(left, right, step):
+            return Interval(*extremes, self.precision, maybe_nan, unrounded=True)
+        corners = [np.asarray(step(a, b)) for a in left.ends for b in right.ends]
         low, high = reduce(np.minimum, corners), reduce(np.maximum, corners)
         if low is not high and not (low > -np.inf).all():
             # A NaN corner is inf - inf or 0 * inf. An unbounded result may hide one in its middle.
@@ -227,6 +234,32 @@ Operand = Interval | float | Array
 def any_nan(first: Array | None, second: Array | None) -> Array | None:
     """Gives the union of two `maybe_nan` masks, either of which may be None."""
     return second if first is None else first if second is None else first | second
+
+
+def _ordinary_extremes(left: Interval, right: Interval, step: Step) -> tuple[Array, Array] | None:
+    """Gives the ends of a sum, a difference or a product by a positive factor, without trying every corner.
+
+    It gives None for other steps, and where an end is not finite.
+    """
+    if left.is_point and right.is_point:
+        return None
+    if step is np.add:
+        low, high = left.low + right.low, left.high + right.high
+    elif step is np.subtract:
+        low, high = left.low - right.high, left.high - right.low
+    elif step is np.multiply and (factor := next(filter(_is_positive, (right, left)), None)):
+        other = left if factor is right else right
+        low, high = other.low * factor.low, other.high * factor.high
+        if not factor.is_point and not _is_positive(other):
+            low, high = np.minimum(low, other.low * factor.high), np.maximum(high, other.high * factor.low)
+    else:
+        return None
+    is_finite = low.min(initial=0) > -np.inf and high.max(initial=0) < np.inf
+    return (np.asarray(low), np.asarray(high)) if is_finite else None
+
+
+def _is_positive(x: Interval) -> bool:
+    return bool(x.low.min(initial=1) > 0)
 
 
 def _replaced(values: Array, where: Array, value: float) -> Array:

@@ -28,6 +28,11 @@ _STEPS_PER_TAP = 10**6
 Cells = tuple[Any, slice, slice]
 
 
+def _product(left: Array, right: Array) -> Array:
+    """Multiplies stacks of matrices. With one channel in a group nothing is summed, and NumPy's matmul is slow."""
+    return np.asarray(left * right if left.shape[-1] == 1 else left @ right)
+
+
 @dataclass(frozen=True)
 class _ConvolutionMaps:
     """The three bilinear maps between image, filter and map, in NCHW. Padding is skipped, never multiplied."""
@@ -36,8 +41,8 @@ class _ConvolutionMaps:
 
     def _taps(self) -> Iterator[tuple[tuple[Any, int, int], Cells, Cells]]:
         """Yields each tap, the places of the map at which it meets the image, and the cells that it meets there."""
-        for row, column in product(range(self.plan.height.taps), range(self.plan.width.taps)):
-            (map_rows, rows), (map_columns, columns) = self.plan.height.reach(row), self.plan.width.reach(column)
+        reaches = (enumerate(map(slide.reach, range(slide.taps))) for slide in (self.plan.height, self.plan.width))
+        for (row, (map_rows, rows)), (column, (map_columns, columns)) in product(*reaches):
             if map_rows.stop > map_rows.start and map_columns.stop > map_columns.start:
                 yield (..., row, column), (..., map_rows, map_columns), (..., rows, columns)
 
@@ -57,7 +62,7 @@ class _ConvolutionMaps:
     def to_map(self, image: Array, weights: Array) -> Array:
         result = np.zeros(self.plan.map_shape)
         for tap, places, cells in self._taps():
-            result[places] += (self._matrices(weights[tap]) @ self._by_group(image[cells])).reshape(
+            result[places] += _product(self._matrices(weights[tap]), self._by_group(image[cells])).reshape(
                 result[places].shape
             )
         return result
@@ -65,7 +70,7 @@ class _ConvolutionMaps:
     def to_image(self, feature_map: Array, weights: Array) -> Array:
         result = np.zeros(self.plan.image_shape)
         for tap, places, cells in self._taps():
-            spread = self._matrices(weights[tap]).swapaxes(1, 2) @ self._by_group(feature_map[places])
+            spread = _product(self._matrices(weights[tap]).swapaxes(1, 2), self._by_group(feature_map[places]))
             result[cells] += spread.reshape(result[cells].shape)
         return result
 

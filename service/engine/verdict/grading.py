@@ -168,8 +168,7 @@ class Grading:
         """Counts the correctly rounded elements towards `max_ulp`, until it is more than any of them can be off."""
         target = self.formula.output_format
         if target and self.max_ulp < (1 if self.policy.rounding == "toward_zero" else 0.5):
-            farther = distances.ulps_beyond(self.max_ulp, got, reference, target)
-            self.max_ulp = farther.max(initial=self.max_ulp, where=farther <= 1)
+            self.max_ulp = max(self.max_ulp, distances.largest_rounding(got, reference, target))
 
     def _is_worth_counting(self, suspects: Suspects) -> bool:
         """Says whether the output has plainly failed, or looks as if this batch will show that."""

@@ -81,7 +81,9 @@ class Ranking:
             self._try(EXACT, np.arange(self.ranks.size), precision)
         elif may_be_exact and self.ranks.max() == SINGLE:
             # Only a tie can still make this output exact, and one element mostly rules that out.
-            self._try(EXACT, np.array([0]), precision)
+            first = np.array([0])
+            if self._computed_once(self._formula, first, precision).accepts(self._got[first]):
+                self._try(EXACT, first, precision)
             if self.ranks[0] == EXACT:
                 self._try(EXACT, np.arange(1, self.ranks.size), precision)
 

@@ -96,12 +96,16 @@ class Evidence:
         """Gives how many sizes the reference takes under a mask. A constant row repeats one rounding: it is one."""
         return np.unique(np.abs(self.reference[where])).size
 
+    def has_many_sizes(self, where: Array) -> bool:
+        """Says whether `distinct` is beyond chance."""
+        return _has_many_sizes(self.reference[where])
+
     def is_enough(self, telling: Array) -> bool:
         if self.has_failed:
             return bool(telling.any())
         # A gradient at one repeated input has one rounding too, however many upstream values it multiplies.
         first_input = next(iter(self.formula.inputs.values()))
-        return _has_many_sizes(self.reference[telling]) and _has_many_sizes(first_input)
+        return self.has_many_sizes(telling) and _has_many_sizes(first_input)
 
     @property
     def has_many_rows(self) -> bool:

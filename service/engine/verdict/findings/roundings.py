@@ -6,7 +6,7 @@ import numpy as np
 
 from ...floats.formats import FLOAT32, Array
 from ...floats.rounding import round_nearest_even, round_toward_zero
-from .evidence import BEYOND_CHANCE, NEARLY_ALL, Cause, Evidence, share
+from .evidence import NEARLY_ALL, Cause, Evidence, share
 
 # Each telling element is a toss of a coin for a kernel with some other fault. A cast has no other arithmetic to blame.
 _FEWEST_TOSSES = 5
@@ -18,11 +18,12 @@ def _telling_elements(e: Evidence, predicted: Array) -> Array | None:
         return None  # A float32 output may be the accumulator itself, which tensor cores truncate.
     is_same = e.equals(predicted)
     is_telling = e.is_judged & np.isfinite(e.due) & (predicted != e.due)
+    if share(is_same, is_telling) < NEARLY_ALL or not e.is_enough(is_telling & is_same):
+        return None
     if e.distinct(is_telling) < (1 if e.formula.keeps_sign_of_zero else _FEWEST_TOSSES):
         return None
     # Where float32's own error reaches across the boundary, a kernel with this fault may land on either side.
-    fits = is_same | (~e.equals(e.due) & e.fits(e.single_bounds) & ~is_telling)
-    if not e.is_enough(is_telling & is_same) or min(share(is_same, is_telling), share(fits, e.is_judged)) < NEARLY_ALL:
+    if share(is_same | (~e.equals(e.due) & e.fits(e.single_bounds) & ~is_telling), e.is_judged) < NEARLY_ALL:
         return None
     return None if e.has_failed and share(is_same, e.is_outside) < NEARLY_ALL else is_telling & is_same
 
@@ -31,7 +32,7 @@ def truncation(e: Evidence) -> Cause | None:
     if e.format is None or e.single.truncates:
         return None
     telling = _telling_elements(e, round_toward_zero(e.reference, e.format).astype(np.float64))
-    if telling is None and e.distinct(e.is_outside & np.isfinite(e.due)) >= BEYOND_CHANCE and e.format is not FLOAT32:
+    if telling is None and e.format is not FLOAT32 and e.has_many_sizes(e.is_outside & np.isfinite(e.due)):
         fits = e.fits(e.formula.bounds(replace(e.single, truncates=True)))
         telling = e.is_outside if e.is_explained_by(fits) else None
     if telling is None or (not e.has_failed and _one_factor_explains(e)):
