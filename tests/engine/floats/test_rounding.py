@@ -33,6 +33,15 @@ def test_every_mode_agrees_with_exact_fractions(source, target):
         assert result in (inner, outer)
 
 
+@pytest.mark.parametrize("target", [BFLOAT16, FLOAT16], ids=["bfloat16", "float16"])
+def test_a_long_array_takes_a_quicker_way_to_the_same_values(target):
+    hard = oracle.hard_values(np.dtype(np.float64), target, count=60)
+    ties = np.arange(-40, 41) / 2 * target.smallest_subnormal
+    values = np.concatenate([hard, ties, ties * (1 + 2**-40), ties * (1 - 2**-40)])
+    expected = spelled(oracle.rounded(number, target, "nearest_even") for number in values.tolist())
+    assert spelled(round_nearest_even(np.tile(values, 20), target).tolist()) == 20 * expected
+
+
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("wide", [FLOAT32, FLOAT64], ids=["float32", "float64"])
 @pytest.mark.parametrize("narrow", [BFLOAT16, FLOAT16], ids=["bfloat16", "float16"])

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from bf16check.engine.cases import reference
+from bf16check.engine.cases.catalog import find_check
 from bf16check.engine.intervals import tiles
 from bf16check.engine.verdict.judge import judge
 from bf16check.engine.verdict.policy import Policy
-from tests.cases import NUMPY, stored
+from tests.cases import NUMPY, kinds, reference_of, stored, verdict
 from tests.engine.ops.random_cases import describe, random_cases
 
 
@@ -46,3 +47,9 @@ def test_tiles_change_no_figure_of_a_verdict(op, monkeypatch):
             in_tiles = judge(case, outputs, Policy())
         assert figures(in_tiles) == (counts, pytest.approx(floats, rel=1e-12)), describe(case)
     assert tiled >= 4
+
+
+def test_a_tiled_gradient_in_another_order_is_named():
+    case = find_check("mul.exact_integers.float16.grad").case()
+    assert reference.split(case, "Y@GRAD").tiles
+    assert kinds(verdict(case, {"Y@GRAD": np.roll(reference_of(case, "Y@GRAD"), 1)})) == ["layout"]

@@ -23,7 +23,7 @@ MOST = 0.75
 BEYOND_CHANCE = 24
 """How many different values must point one way before an output that is inside its interval is failed."""
 _FAR = 5
-_MANY_ROWS = 16
+_FEW_ROWS, _MANY_ROWS = 3, 16
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,10 @@ class Evidence:
     @cached_property
     def single_bounds(self) -> Bounds:
         return self.formula.bounds(self.single)
+
+    @cached_property
+    def allowed_bounds(self) -> Bounds:
+        return self.formula.bounds(self.allowed)
 
     @cached_property
     def is_suspect(self) -> Array:
@@ -165,7 +169,9 @@ def _has_many_sizes(values: Array) -> bool:
 def _sampled_rows(grading: Grading, unproven: Array) -> Array:
     """Gives rows spread evenly over the output, which can refute a hypothesis, and as many that went wrong."""
     formula = grading.formula
-    wanted = max(SAMPLE_ELEMENTS // formula.row_length // 2, min(formula.rows_per_block, _MANY_ROWS))
+    # It takes many rows to fail an output that lies inside its interval, and few to explain a plain failure.
+    fewest = min(formula.rows_per_block, _FEW_ROWS if grading.has_plainly_failed else _MANY_ROWS)
+    wanted = max(SAMPLE_ELEMENTS // formula.row_length // 2, fewest)
     if formula.grid.cuts.column_axes:
         height = formula.grid.tile(SAMPLE_ELEMENTS)[0]
         wanted = height if height == formula.rows else height // 2

@@ -5,6 +5,7 @@ from itertools import permutations
 
 import numpy as np
 
+from ...floats.distances import widen
 from ...floats.formats import Array, format_of
 from ...intervals.formula import Formula
 from .evidence import BEYOND_CHANCE, MOST, NEARLY_ALL, Cause, Evidence, share
@@ -14,6 +15,9 @@ _WIDTHS = (256, 128, 64, 32, 16, 8, 4)
 _NARROWEST = _WIDTHS[-1]
 _LONG_ROW = 64
 _MOST_PERMUTED_AXES = 4
+_FEW = 3
+_REACHED = 0.25
+_MOST_SORTED = 2**17
 
 
 def _remainders(length: int) -> list[tuple[int, int]]:
@@ -87,13 +91,28 @@ def dropped_terms(e: Evidence) -> Cause | None:
     if not e.has_failed or not e.got[e.is_outside].any() or formula.keeps_sign_of_zero:
         return None
     for slot, axis in _axes_within_a_row(formula):
-        array = formula.inputs[slot]
-        for dropped, phrase in _omissions(slot, array.shape[axis], formula.multiplies):
-            cut = array.copy()
-            np.moveaxis(cut, axis, 0)[dropped] = 0
-            if _is_output_of(e, formula.with_inputs({slot: cut})):
+        length = formula.inputs[slot].shape[axis]
+        omissions = list(_omissions(slot, length, formula.multiplies))
+        if len(omissions) > _FEW and not _reaches_the_errors(
+            e, _without(formula, slot, axis, *(dropped for dropped, _ in omissions))
+        ):
+            continue
+        for dropped, phrase in omissions:
+            if _is_output_of(e, _without(formula, slot, axis, dropped)):
                 return Cause("tail", f"{phrase} left out ({e.example(e.is_outside)}).")
     return None
+
+
+def _without(formula: Formula, slot: str, axis: int, *dropped: slice) -> Formula:
+    cut = formula.inputs[slot].copy()
+    for each in dropped:
+        np.moveaxis(cut, axis, 0)[each] = 0
+    return formula.with_inputs({slot: cut})
+
+
+def _reaches_the_errors(e: Evidence, formula: Formula) -> bool:
+    """Says whether leaving out terms moves the wrong elements. Along an axis that is not summed, it moves few."""
+    return share(formula.reference() != e.reference, e.is_outside) >= _REACHED
 
 
 def _axes_within_a_row(formula: Formula) -> Iterator[tuple[str, int]]:
@@ -130,21 +149,33 @@ def layout(e: Evidence) -> Cause | None:
     if order := _order_of_axes(e):
         return Cause("layout", f"The values are right, but stored with their axes in the order {list(order)}.")
     # Any other order shows only on the whole output, and only if nearly every value is the correctly rounded one.
-    if e.index.size < e.grading.got.size or share(e.is_outside, e.is_judged) <= 0.25:
+    if share(e.is_outside, e.is_judged) <= 0.25 or (due := _all_due(e)) is None:
         return None
-    if np.mean(np.sort(e.got) == np.sort(e.due)) < NEARLY_ALL:
+    if np.mean(np.sort(widen(e.grading.got)) == np.sort(due)) < NEARLY_ALL:
         return None
     return Cause("layout", f"The values are right, but in another order ({e.example(e.is_outside)}).")
+
+
+def _all_due(e: Evidence) -> Array | None:
+    """Gives the rounded reference of the whole output, if the sample is that or the output is a smallish product."""
+    whole, size = e.grading.formula, e.grading.got.size
+    if e.index.size == size:
+        return e.due
+    if not whole.grid.cuts.column_axes or size > _MOST_SORTED:
+        return None
+    return e.rounded(np.concatenate([reference for *_, reference in whole.references()]))
 
 
 def _order_of_axes(e: Evidence) -> tuple[int, ...] | None:
     shape = e.grading.formula.shape
     if len(shape) > _MOST_PERMUTED_AXES:
         return None
-    bounds, coordinates = e.formula.bounds(e.allowed), np.unravel_index(e.index, shape)
+    coordinates = np.unravel_index(e.index, shape)
     for order in permutations(range(len(shape))):
         places = np.ravel_multi_index([coordinates[axis] for axis in order], [shape[axis] for axis in order])
-        if e.is_explained_by(bounds.accepts(e.grading.got[places].astype(np.float64))):
+        if np.array_equal(places, e.index):
+            continue  # It moves nothing.
+        if e.is_explained_by(e.allowed_bounds.accepts(e.grading.got[places].astype(np.float64))):
             return order
     return None
 

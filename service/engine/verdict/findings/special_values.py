@@ -44,8 +44,7 @@ def flushed_float16(e: Evidence) -> Cause | None:
     """
     if not e.has_failed or e.formula.case_format is not FLOAT16:
         return None
-    for formula in (e.formula, e.formula.with_floats(_without_subnormals)):
-        bounds = formula.bounds(e.allowed)
+    for bounds in (e.allowed_bounds, e.formula.with_floats(_without_subnormals).bounds(e.allowed)):
         is_tiny = (bounds.low < FLOAT16.smallest_normal) & (bounds.high > -FLOAT16.smallest_normal)
         fits = bounds.accepts(e.got) | (is_tiny & (e.got == 0) & (e.format is FLOAT16))
         if e.is_explained_by(fits):
