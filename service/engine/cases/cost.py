@@ -9,19 +9,19 @@ from ..intervals.tiles import REFERENCE_BLOCK, Grid
 from ..ops import OPS
 from ..tensors.specs import GRAD, Shape
 from .case import Signature
-from .reference import split
+from .reference import Split, split
 from .signatures import forward_shapes
 
 # Upper estimates, each for one element. benchmarks/suites.py holds them against the peaks that it measures.
 _BYTES_TO_GENERATE_AND_RUN = 64
-_BYTES_TO_MARK = 4
+_BYTES_TO_MARK = 8
 _BYTES_TO_JUDGE = 256
 # The same in a case that is cut into tiles. Its table or weight matrix is only ever copied, or widened to float32.
 _BYTES_TO_GENERATE_A_TABLE = 24
 _BYTES_TO_RUN_ON_A_TABLE = 12
-_BYTES_TO_MARK_AND_LIST = 16
 _BYTES_TO_MULTIPLY = 128
 _STEPS = 100
+_MOST_UNLIKE_OUTPUTS = 4
 # Python's own overhead for one tensor of a list, about as long as this many steps.
 _STEPS_PER_TENSOR = 10**6
 
@@ -72,20 +72,22 @@ def flops(signature: Signature) -> float:
 def memory(signature: Signature, runs_kernel: bool) -> float:
     """Gives an upper estimate of the peak, in bytes: the tensors, what is kept for each element, and one block."""
     stored = sum(spec.nbytes for spec in (*signature.inputs.values(), *signature.outputs.values()))
-    # An op's outputs are split alike, but for the gradients of shared inputs, which come last.
+    # Only a list slot gives more outputs, and those are split alike.
     outputs = list(signature.outputs)
-    splits = [split(signature, output) for output in dict.fromkeys([outputs[0], outputs[-1]])]
-    if all(each.tiles for each in splits):
-        running = _bytes_to_run_on_a_table(signature) if runs_kernel else 0
-        largest_output = max(_extent(spec.shape) for spec in signature.outputs.values())
-        # A strided tensor is copied to be hashed.
-        marking = stored + _BYTES_TO_MARK_AND_LIST * largest_output
-        judging = marking + max(_bytes_of_a_tile(each.grid) for each in splits)
-        return float(stored + max(running, judging))
+    splits = [split(signature, output) for output in dict.fromkeys([*outputs[:_MOST_UNLIKE_OUTPUTS], outputs[-1]])]
     elements = _elements(signature) + OPS[signature.op].scratch(forward_shapes(signature), signature.attrs)
-    bytes_each = _BYTES_TO_GENERATE_AND_RUN if runs_kernel else _BYTES_TO_MARK
-    block = max(_elements_in_a_block(each.grid, elements) for each in splits)
-    return float(stored + bytes_each * elements + _BYTES_TO_JUDGE * block)
+    block = max(_bytes_of_a_block(each, elements) for each in splits)
+    # A strided tensor is copied to be hashed.
+    marking = stored + _BYTES_TO_MARK * max(_extent(spec.shape) for spec in signature.outputs.values())
+    if not runs_kernel:
+        return float(stored + marking + block)
+    if all(each.tiles for each in splits):
+        return float(stored + max(_bytes_to_run_on_a_table(signature), marking + block))
+    return float(stored + _BYTES_TO_GENERATE_AND_RUN * elements + block)
+
+
+def _bytes_of_a_block(part: Split, elements: int) -> float:
+    return _bytes_of_a_tile(part.grid) if part.tiles else _BYTES_TO_JUDGE * _elements_in_a_block(part.grid, elements)
 
 
 def _elements_in_a_block(grid: Grid, elements: int) -> float:

@@ -12,7 +12,7 @@ from ..tensors.specs import GRAD, list_slot
 from .interval import Interval
 from .precision import REFERENCE, Precision
 from .roles import FormatRoles
-from .tiles import ALL, Cuts, Grid, Part, as_part, distinct
+from .tiles import ALL, REFERENCE_TILE, Cuts, Grid, Part, as_part, distinct
 
 _PATTERNS = 2**16
 _MANY_ROWS, _SHORT_ROW = 256, 32
@@ -193,9 +193,13 @@ class Formula:
         columns, column = distinct(column)
         return self.restricted(as_part(rows), as_part(columns)), row * columns.size + column
 
-    def in_batches(self, elements: Array) -> Iterator[Array]:
-        """Cuts ascending flat indices into ascending groups, each of which needs at most one block or tile."""
-        return (elements[batch] for batch in self.grid.batches(elements))
+    def in_batches(self, is_marked: Array) -> Iterator[Array]:
+        """Takes a flat mask, and gives its indices in ascending groups that each need at most one block or tile."""
+        # An index takes eight times the memory of its mark, so only a band of rows is listed at once.
+        band = max(REFERENCE_TILE // max(self.row_length, 1), 1) * max(self.row_length, 1)
+        for start in range(0, is_marked.size, band):
+            elements = start + np.flatnonzero(is_marked[start : start + band])
+            yield from (elements[batch] for batch in self.grid.batches(elements))
 
     def bounds(self, precision: Precision, elements: Array | None = None) -> Bounds:
         """Gives what the output may hold at a precision: all of it, or at the ascending flat indices `elements`."""

@@ -19,7 +19,7 @@ from .counting import PLAIN_FAILURE, count
 from .policy import GRADES, Grade, Policy
 from .ranking import EXACT, LOOSE, Ranking
 from .report import Element
-from .worst import SHOWN, Ends, Suspects, WorstElements
+from .worst import Ends, Suspects, WorstElements
 
 FAR = BFLOAT16.unit_roundoff**0.5
 """A relative error that leaves less than half of the bits that even bfloat16 has."""
@@ -97,8 +97,7 @@ class Grading:
 
     @np.errstate(all="ignore")
     def elements(self, places: Array) -> list[Element]:
-        """Describes the first few of these ascending flat indices, as `worst` does its own."""
-        places = places[:SHOWN]
+        """Describes the elements at a few ascending flat indices, as `worst` does its own."""
         formula, within = self.formula.around(places)
         got, reference = distances.widen(self.got[places]), formula.reference()[within]
         suspects = Suspects(places, reference, distances.ulps(got, reference, formula.output_format))

@@ -92,7 +92,7 @@ def _judge_output(case: Case, name: str, output: Array, policy: Policy) -> _Outp
         grading = Grading(formula, output, policy, allows_worst_sums=False)
     far = far_elements(grading)
     report = _report(name, grading, far)
-    findings = diagnose(case, name, grading, far.unproven)
+    findings = diagnose(case, name, grading, far)
     return _OutputVerdict(report, findings, _failure(name, grading), _doubt(report))
 
 
@@ -160,7 +160,7 @@ def _gravity(status: Status) -> int:
 
 
 def _report(name: str, grading: Grading, far: FarElements) -> OutputReport:
-    unjudged = grading.unjudged + far.excused.size
+    unjudged = grading.unjudged + far.excused
     judged = grading.got.size - unjudged
     correct = grading.got.size - grading.unjudged - int(grading.histogram.sum())
     return OutputReport(
@@ -169,10 +169,10 @@ def _report(name: str, grading: Grading, far: FarElements) -> OutputReport:
         elements=grading.got.size,
         outside=grading.outside,
         unjudged=unjudged,
-        unproven=far.unproven.size,
+        unproven=far.unproven,
         correctly_rounded=correct / judged if judged else 1.0,
         max_ulp=grading.max_ulp,
         sha256=digest(grading.got),
         ulp_histogram=dict(zip(HISTOGRAM_BINS, [correct, *grading.histogram[1:].tolist()], strict=True)),
-        worst=grading.elements(far.unproven) if far.unproven.size and not grading.outside else grading.worst,
+        worst=grading.elements(far.first_unproven) if far.unproven and not grading.outside else grading.worst,
     )

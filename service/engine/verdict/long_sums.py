@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from ..floats.distances import widen
-from ..floats.formats import Array
 from .grading import Grading
 
 FAILING_SHARE = 1e-3
@@ -19,28 +18,28 @@ _ALONE_ENOUGH = 2
 @np.errstate(all="ignore")
 def has_improbable_errors(grading: Grading) -> bool:
     """Takes a graded output, and says whether elements that passed did so with sums that err too much."""
-    places = np.flatnonzero(grading.is_improbable)
-    if not places.size or grading.has_plainly_failed:
+    improbable = np.count_nonzero(grading.is_improbable)
+    if not improbable or grading.has_plainly_failed:
         return False
     enough = math.ceil(FAILING_SHARE * grading.got.size)
-    if places.size >= enough and _are_beyond(grading, places, probable_errors=1, enough=enough):
+    if improbable >= enough and _are_beyond(grading, probable_errors=1, enough=enough):
         return True
-    return _are_beyond(grading, places, probable_errors=_ALONE_ENOUGH, enough=1)
+    return _are_beyond(grading, probable_errors=_ALONE_ENOUGH, enough=1)
 
 
-def _are_beyond(grading: Grading, places: Array, probable_errors: float, enough: int) -> bool:
-    """Says whether at least `enough` of these elements err by more than so many probable errors."""
+def _are_beyond(grading: Grading, probable_errors: float, enough: int) -> bool:
+    """Says whether at least `enough` of the improbable elements err by more than so many probable errors."""
     found = 0
-    for count in _counts_beyond(grading, places, probable_errors):
+    for count in _counts_beyond(grading, probable_errors):
         found += count
         if found >= enough:
             return True
     return False
 
 
-def _counts_beyond(grading: Grading, places: Array, probable_errors: float) -> Iterator[int]:
+def _counts_beyond(grading: Grading, probable_errors: float) -> Iterator[int]:
     lenient = replace(grading.careful_precision, probable_errors=probable_errors, flushes=True, lossy_forms="unstaged")
-    for batch in grading.formula.in_batches(places):
+    for batch in grading.formula.in_batches(grading.is_improbable):
         # Measuring the partial sums is slow, and can only excuse more.
         for precision in (lenient, replace(lenient, measures_partial_sums=True)):
             if batch.size:

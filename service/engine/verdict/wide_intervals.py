@@ -9,30 +9,34 @@ from ..floats.formats import FLOAT32, Array
 from ..intervals.formula import Bounds, Formula, flush_subnormals
 from ..intervals.precision import IDEAL, Branches
 from .grading import Grading
+from .worst import SHOWN
 
 
 @dataclass(frozen=True)
 class FarElements:
-    """Flat indices, ascending."""
-
-    unproven: Array
-    """Only the width of their interval lets them pass."""
-    excused: Array
-    """They are NaN or infinite, as a step that overflows, or an input that is not finite, allows."""
+    is_unproven: Array
+    """A flat mask of those that only the width of their interval lets pass."""
+    first_unproven: Array
+    """The flat indices of the first few of them."""
+    unproven: int
+    excused: int
+    """How many are NaN or infinite, as a step that overflows, or an input that is not finite, allows."""
 
 
 def far_elements(grading: Grading) -> FarElements:
     """Takes a graded output, and gives the elements that passed though they are far from every true value."""
-    is_unproven, is_excused = np.zeros((2, grading.got.size), bool)
+    is_unproven, first, unproven, excused = np.zeros(grading.got.size, bool), np.empty(0, np.int64), 0, 0
     with np.errstate(all="ignore"):
-        for batch in grading.formula.in_batches(np.flatnonzero(grading.may_be_far)):
-            found = _sort_batch(grading, batch)
-            is_unproven[found.unproven] = is_excused[found.excused] = True
-    return FarElements(np.flatnonzero(is_unproven), np.flatnonzero(is_excused))
+        for batch in grading.formula.in_batches(grading.may_be_far):
+            places, excused_here = _sort_batch(grading, batch)
+            is_unproven[places] = True
+            first = np.union1d(first, places[:SHOWN])[:SHOWN]
+            unproven, excused = unproven + places.size, excused + excused_here
+    return FarElements(is_unproven, first, unproven, excused)
 
 
-def _sort_batch(grading: Grading, places: Array) -> FarElements:
-    """Takes ascending flat indices that may be far, and gives those that are, by kind."""
+def _sort_batch(grading: Grading, places: Array) -> tuple[Array, int]:
+    """Takes ascending flat indices that may be far, and gives the unproven ones, and how many are excused."""
     got = widen(grading.got[places])
     formula, within = grading.formula.around(places)
     true, within_range = _true_values(grading, formula, within)
@@ -45,7 +49,7 @@ def _sort_batch(grading: Grading, places: Array) -> FarElements:
         is_near |= _is_near(grading, places, got, of_flushed_inputs)
     needs_no_width = true.accepts(got) | ~np.isfinite(true.low) | ~within_range.accepts(got)
     is_excused = ~is_near & ~np.isfinite(got) & needs_no_width
-    return FarElements(unproven=places[~is_near & ~is_excused], excused=places[is_excused])
+    return places[~is_near & ~is_excused], int(np.count_nonzero(is_excused))
 
 
 def _true_values(grading: Grading, formula: Formula, places: Array) -> tuple[Bounds, Bounds]:

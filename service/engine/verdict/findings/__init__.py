@@ -7,9 +7,9 @@ than correct arithmetic does: no finding is better than a wrong one.
 import numpy as np
 
 from ...cases.case import Case
-from ...floats.formats import Array
 from ..grading import Grading
 from ..report import Finding
+from ..wide_intervals import FarElements
 from . import (
     accumulation,
     cancellation,
@@ -55,12 +55,12 @@ _HYPOTHESES: tuple[Hypothesis, ...] = (
 _FLUSHED_FOR_EACH_OTHER = 4
 
 
-def diagnose(case: Case, output: str, grading: Grading, unproven: Array) -> list[Finding]:
+def diagnose(case: Case, output: str, grading: Grading, far: FarElements) -> list[Finding]:
     """Takes a graded output and its unproven elements, and gives its findings. What explains a failure comes first."""
     findings = []
-    if _may_have_a_cause(grading) or unproven.size:
+    if _may_have_a_cause(grading) or far.unproven:
         with np.errstate(all="ignore"):
-            evidence = Evidence(case, output, grading, unproven)
+            evidence = Evidence(case, output, grading, far)
             cause = next(filter(None, (hypothesis(evidence) for hypothesis in _HYPOTHESES)), None)
         if cause:
             is_allowed = cause.kind == "low_precision_accumulation" and grading.policy.require == "loose"

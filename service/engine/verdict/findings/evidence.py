@@ -15,6 +15,7 @@ from ...intervals.precision import REFERENCE, Precision
 from ...intervals.tiles import ALL
 from ..grading import Grading
 from ..report import FindingKind
+from ..wide_intervals import FarElements
 
 SAMPLE_ELEMENTS = 2**14
 NEARLY_ALL = 0.98
@@ -35,13 +36,10 @@ class Cause:
 
 
 class Evidence:
-    def __init__(self, case: Case, output: str, grading: Grading, unproven: Array) -> None:
-        """Takes one graded output of a case, and draws the sample that causes are tried on.
-
-        `unproven` holds the flat indices of elements that pass only by the width of their interval.
-        """
+    def __init__(self, case: Case, output: str, grading: Grading, far: FarElements) -> None:
+        """Takes one graded output of a case, and draws the sample that causes are tried on."""
         self.case, self.output, self.grading = case, output, grading
-        whole = grading.formula
+        whole, unproven = grading.formula, far.first_unproven
         rows = _sampled_rows(grading, unproven)
         columns = _sampled_columns(grading, unproven, rows) if whole.grid.cuts.column_axes else ALL
         self.formula = whole.restricted(rows, columns)
@@ -50,7 +48,7 @@ class Evidence:
         self.got = widen(grading.got[self.index])
         self.reference = self.formula.reference()
         self.is_outside: Array = grading.is_outside[self.index]
-        self.is_unproven = np.searchsorted(unproven, self.index, "right") > np.searchsorted(unproven, self.index)
+        self.is_unproven: Array = far.is_unproven[self.index]
         self.has_failed = grading.outside > 0
         self.format = whole.output_format
         self.allowed = grading.careful_precision
