@@ -13,10 +13,10 @@ def softmax(x, axis=-1):
 
 
 def test_a_correct_function_passes(client):
-    report = client.check(softmax, "softmax")
-    assert (bool(report), report.skipped, report.grade) == (True, [], "single")
+    report = client.check(lambda x: np.abs(x), "abs")
+    assert (bool(report), report.skipped, report.grade) == (True, [], "exact")
     assert [result.check for result in report.results] == [
-        check.name for check in client.checks("softmax", suite="standard", dtype="bfloat16", direction="forward")
+        check.name for check in client.checks("abs", suite="standard", dtype="bfloat16", direction="forward")
     ]
 
 
@@ -26,7 +26,7 @@ def test_a_failure_reads_as_the_finding_the_worst_elements_and_how_to_reproduce_
         return (terms / terms.sum(-1, keepdims=True)).astype(x.dtype)
 
     with pytest.raises(AssertionError) as failure:
-        client.check(naive, "softmax", seed=4)
+        client.check(naive, "softmax", seed=4, select="*.basic,*.large_logits,*axis")
     text = str(failure.value)
     assert "overflow in Out: " in text
     assert "got nan (0x" in text

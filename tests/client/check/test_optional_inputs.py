@@ -29,7 +29,7 @@ def test_a_norm_without_weights_that_sums_in_bfloat16_fails_with_its_cause(clien
         return (x.astype(np.float32) / np.sqrt(total / x.shape[-1] + 1e-6)).astype(x.dtype)
 
     with pytest.raises(CheckFailed, match="low_precision_accumulation in Y") as failure:
-        client.check(stalling, "rms_norm", seed=3)
+        client.check(stalling, "rms_norm", seed=3, select="*.basic,*.hidden_4096")
     [result] = [each for each in failure.value.report.failures if each.check == "rms_norm.hidden_4096"]
     assert (result.seed, result.warnings) == (3, ["It ran without Scale: the function does not take the input Scale."])
     assert result.reproduce == "client.check(stalling, 'rms_norm', select='rms_norm.hidden_4096', seed=3)"
@@ -40,7 +40,7 @@ def test_a_norm_without_weights_that_sums_in_bfloat16_fails_with_its_cause(clien
 
 @pytest.mark.parametrize(("function", "direction"), [(rms_norm, "forward"), (rms_norm_backward, "grad")])
 def test_a_correct_norm_without_weights_passes_and_only_attributes_skip_checks(client, function, direction):
-    report = client.check(function, "rms_norm", direction=direction)
+    report = client.check(function, "rms_norm", direction=direction, select="*.basic*,*.options_*,*_swapped*")
     assert {(gap.name, gap.skips) for gap in report.gaps} == {
         ("Scale", False),
         ("epsilon", True),

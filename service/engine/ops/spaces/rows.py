@@ -196,7 +196,9 @@ def norm_space(weights: Sequence[str], epsilon: float) -> Space:
     def outline(point: Point) -> Outline:
         rows = (*without_ones(point["batches"]), point["rows"])
         columns = (*without_ones(point["planes"]), point["columns"])
-        axis = -len(columns) if point["negative_axis"] else len(rows)
+        # A kernel of the last axis alone takes no such attribute, and gets the cases in which it has its default of 1.
+        counts_back = point["negative_axis"] or (len(rows), len(columns)) == (1, 2)
+        axis = -len(columns) if counts_back else len(rows)
         given = {slot: (math.prod(columns),) for slot in weights if point[slot]}
         attrs = {"begin_norm_axis": axis, "epsilon": point["epsilon"]}
         return Outline({"X": rows + columns} | given, attrs, in_float32(point, *given))
