@@ -17,8 +17,7 @@ def written_checks(op=None, suite=None, dtype=None, direction=None):
 
 
 def generated_checks(op, dtype=None, direction=None):
-    written = {check.name for check in written_checks(op)}
-    return [check for check in select_checks(op, "standard", dtype, direction) if check.name not in written]
+    return [check for check in select_checks(op, "standard", dtype, direction) if check.is_generated]
 
 
 def size_of(check):

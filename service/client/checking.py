@@ -79,6 +79,7 @@ def search_function(
     options = _options(function, op, keywords)
     query = CheckQuery.parse({"dtype": keywords.dtype, "direction": keywords.direction}, "keyword")
     trial = _trial(service, function, op, keywords, options)
+    trial.is_search = True
     subject = Subject(find_op(op), str(query.dtype), query.direction or "forward")
     if subject.direction == "grad" and not subject.op.has_gradient:
         raise InvalidInput(f"{op} has no gradient.")

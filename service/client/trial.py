@@ -65,6 +65,7 @@ class Trial:
     options: RunOptions
     gaps: Counter[Gap] = field(default_factory=Counter)
     """The number of checks that each has touched."""
+    is_search: bool = False
     first_exception: Exception | None = None
     """The first that the function raised, for its traceback."""
 
@@ -95,11 +96,20 @@ class Trial:
     def _inputs(self, check: CheckInfo) -> Mapping[str, Array]:
         """Inputs that repeat are asked for as one period. So a huge case never travels, and meets no limit."""
         if not check.period:
-            return self.service.inputs(check.name, self.options.seed)
+            return self._fetched(check, check.name)
         stored = sum(spec.nbytes for spec in (*check.inputs.values(), *check.outputs.values()))
         if lack := shortage(_COPIES * stored, free_memory()):
             raise Skip("memory", lack, "To test them, use a machine with more memory.")
-        return repeated_inputs(self.service.inputs(check.period.name, self.options.seed), check.inputs)
+        return repeated_inputs(self._fetched(check, check.period.name), check.inputs)
+
+    def _fetched(self, check: CheckInfo, name: str) -> Mapping[str, Array]:
+        try:
+            return self.service.inputs(name, self.options.seed)
+        except InvalidInput:
+            if not (check.suites or self.is_search):  # The caller chose this case.
+                raise
+            remedy = "To test them, raise BF16CHECK_MAX_CASE_BYTES or BF16CHECK_MAX_CASE_FLOPS."
+            raise Skip("limits", "the case is too large for the service", remedy) from None
 
     def _worst_attempt(self, call: Call, inputs: Mapping[str, Array]) -> Result:
         """A repeat that is skipped hides no other that failed."""

@@ -39,7 +39,8 @@ def admit(asked: RunRequest, settings: Settings, workers: Sequence[Host] = ()) -
     require_within_limit(len(checks) * len(request.backends), settings)
     limits = limits_of(settings)
     for name in () if is_search else checks:
-        if not find_check(name).is_huge and (cause := exceeded_limit(limits, name, request.repeat)):
+        # A generated check is skipped instead, so that limits which fit the others keep working.
+        if not find_check(name).is_generated and (cause := exceeded_limit(limits, name, request.repeat)):
             raise InvalidInput(f"{name}: {cause}")
     known = [glob.rpartition(":")[2] for glob in request.known_failures]
     warnings = []

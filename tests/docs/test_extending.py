@@ -1,5 +1,6 @@
 """The op with `routes` in docs/extending.md. tests/plugins/ holds the page's package."""
 
+import copy
 import re
 
 import numpy as np
@@ -34,7 +35,7 @@ def test_the_op_is_sound_and_its_tied_maxima_must_share_the_gradient(row_max):
 
 def test_an_op_without_a_space_is_searched_at_other_lengths(row_max):
     def first_block(x):
-        return x[..., :512].max(-1)
+        return x[..., :512].max(-1, keepdims=True)
 
     trigger = Client().search(first_block, row_max, cases=500, raises=False, acknowledge=True).trigger
     assert trigger.thresholds[0].length > 512
@@ -43,7 +44,8 @@ def test_an_op_without_a_space_is_searched_at_other_lengths(row_max):
 def test_the_pages_space_gives_checks(monkeypatch):
     [code] = re.findall(r"`(Space\(.*?)`", (ROOT / "docs" / "extending.md").read_text())
     space = eval(code, vars(extend))
-    op = type("Copy", (type(OPS["relu"]),), {"space": lambda _: space})
-    monkeypatch.setitem(OPS, "spaced", op.__new__(op))
-    vars(OPS["spaced"]).update(vars(OPS["relu"]), name="spaced")
+    op = copy.copy(OPS["relu"])
+    monkeypatch.setattr(op, "name", "spaced")
+    monkeypatch.setattr(op, "space", lambda: space)
+    monkeypatch.setitem(OPS, "spaced", op)
     assert Client().check(lambda x: np.maximum(x, x.dtype.type(0)), "spaced", select="*.columns_65537")

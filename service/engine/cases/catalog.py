@@ -73,6 +73,11 @@ class Check:
         return SUITES[SUITES.index(self.recipe.suite) :] if self.recipe.suite in SUITES else (self.recipe.suite,)
 
     @property
+    def is_generated(self) -> bool:
+        """Whether it is listed, and follows from its op's space."""
+        return bool(self.suites) and self.name not in _own_checks(self.op.name)
+
+    @property
     def is_huge(self) -> bool:
         return self.recipe.suite == "huge"
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import product
 from typing import Any
 
 from ..ops import OPS
@@ -31,6 +32,10 @@ _FLOAT32_LENGTHS = (1025, 4096, 8193, 65537)
 _SHORT = 257
 _LAYOUTS_IN_EVERY_DTYPE = ("offset", "misaligned", "padded", "step", "transposed", "channels_last", "broadcast")
 _LAYOUTS_OF_FAST_PATHS = ("misaligned", "padded")
+_LAYOUTS_OF_BATCHES = ("padded", "sliced", "first_two_swapped", "last_two_swapped", "broadcast")
+_TILE = 16
+_PAST_THE_GRID = 65539
+_MOST_AT_THE_LONGEST = 2**20 + 2**18
 _BATCHES = (1, 128)
 _LONG_AXIS = "long axis"
 
@@ -60,7 +65,14 @@ class _Generator:
     def recipes(self) -> Iterator[Recipe]:
         entries = [
             replace(entry, name=prefix + entry.name, point={**variant, **entry.point})
-            for entry in (*self.sizes(), *self.scenes(), *self.values(), *self.layouts())
+            for entry in (
+                *self.sizes(),
+                *self.longest(),
+                *self.scenes(),
+                *self.values(),
+                *self.layouts(),
+                *self.paths(),
+            )
             for prefix, variant in self.space.variants.items()
         ]
         for entry in (*entries, *self.options()):
@@ -112,6 +124,39 @@ class _Generator:
             yield _Entry(f"only_{name}_aligned", f"Of all sizes only the {name} fill whole vectors.", {name: length})
             yield _Entry(f"only_{name}_ragged", f"Of all sizes only the {name} leave a rest.", others)
 
+    def longest(self) -> Iterator[_Entry]:
+        """A path for long sizes may also need the others to fill a tile, or be wrong only beside further axes."""
+        most = _MOST_AT_THE_LONGEST if self.op.multiplies else _MOST_AT_THE_LONGEST // 2
+        for size in self.space.sizes if self.dtype != "float32" else ():
+            others = [each for each in self.space.sizes if each is not size]
+            tiles = {each.name: _TILE for each in others if each.aligned}
+            if tiles and (point := self.at_its_longest(size, tiles, most)):
+                name = f"{size.name}_{point[size.name]}_among_tiles"
+                yield _Entry(name, f"{point[size.name]:,} {size.name}, and a whole tile of the other sizes.", point)
+            has_axes = any(each.usual == 1 and not each.checked for each in others) and self.dtype == "bfloat16"
+            pairs = {each.name: 2 for each in others}
+            if has_axes and (point := self.at_its_longest(size, pairs, _MOST_AT_THE_LONGEST)):
+                name = f"{size.name}_{point[size.name]}_with_axes"
+                yield _Entry(
+                    name, f"{point[size.name]:,} {size.name}, in a tensor that has every optional axis.", point
+                )
+
+    def at_its_longest(self, size: Size, others: Point, most_elements: int) -> Point | None:
+        lengths = sorted(length for length in size.checked if length % 2 and _SHORT <= length <= _PAST_THE_GRID)
+        points = ({**others, **size.needs, size.name: length} for length in reversed(lengths))
+        return next((point for point in points if elements(self.op, self.outline(point)) <= most_elements), None)
+
+    def paths(self) -> Iterator[_Entry]:
+        """A kernel of its own is chosen by several sizes and options at once, so pairs of them would not reach it."""
+        aligned = {size.name: size.aligned for size in self.space.sizes if size.aligned}
+        paths = ({"aligned": aligned} if aligned else {}) | dict(self.space.paths)
+        options = [(name, values) for name, values in self.space.options.items() if name not in self.space.rare]
+        for (path, point), (option, values) in product(paths.items(), options if self.dtype != "float32" else ()):
+            for number, value in enumerate(values[1:], 1):
+                if all(option not in each for each in (point, *self.space.variants.values())):
+                    description = f"The {path} path with {option} {value}."
+                    yield _Entry(f"{path}_{option.lower()}_{number}", description, {**point, option: value})
+
     def scenes(self) -> Iterator[_Entry]:
         for name, point in self.space.scenes.items():
             if self.dtype != "float32" or elements(self.op, self.outline(point)) <= 4 * _CHEAP:
@@ -138,6 +183,8 @@ class _Generator:
                 if (slot, layout) not in done and (self.dtype == "bfloat16" or layout in _LAYOUTS_IN_EVERY_DTYPE):
                     done.add((slot, layout))
                     yield _laid_out(slot, layout, point)
+                elif point is self.space.stacked[-1] and self.dtype == "bfloat16" and layout in _LAYOUTS_OF_BATCHES:
+                    yield _laid_out(slot, layout, point, "_stacked")
         point = {
             **self.space.stacked[0],
             **{self.space.sizes[0].name: self.long_and_aligned()[self.space.sizes[0].name]},
@@ -155,9 +202,14 @@ class _Generator:
         sizes = {size.name: size for size in self.space.sizes}
         for number, chosen in enumerate(paired_choices(self.op.name), 1):
             point = {name: value for name, value in chosen.items() if value != self.space.plainest.get(name)}
-            if long := sizes.get(point.pop(_LONG_AXIS, "")):
-                point = dict(self.along(long, long.long or long.usual, point))
-            yield _Entry(f"options_{number}", "One of the checks in which every two options meet.", point)
+            long = sizes.get(point.pop(_LONG_AXIS, ""))
+            at_length = self.along(long, long.long or long.usual, point) if long else point
+            yield _Entry(f"options_{number}", "One of the checks in which every two options meet.", at_length)
+            if self.dtype == "bfloat16" and point.keys().isdisjoint(self.space.rare):
+                shapes = shapes_to_lay_out(self.op, self.outline(point), self.direction)
+                layouts = {slot: "padded" if fits("padded", shape) else "step" for slot, shape in shapes.items()}
+                changes = {"layouts": {slot: layout for slot, layout in layouts.items() if slot != OUT}}
+                yield _Entry(f"options_{number}_strided", "The same options, with gaps in every input.", point, changes)
 
 
 def _laid_out(slot: str, layout: str, point: Point, ending: str = "") -> _Entry:

@@ -11,7 +11,7 @@ from ..cases.catalog import Check
 from ..cases.cost import flops
 from ..cases.outlines import layouts_for, shapes_to_lay_out
 from ..ops.spaces.lengths import GRID_LIMIT
-from ..ops.spaces.space import Point, Size
+from ..ops.spaces.space import Point, Size, Space
 from ..tensors.layouts import fits
 from .candidate import Candidate, Subject
 
@@ -21,6 +21,8 @@ _MOST_JUDGED = 2**22
 """Elements. A larger case is drawn only if its inputs can repeat."""
 _MOST_FLOPS = 1e10
 _MOST_MISSES = 1000
+_SMALL_CASES = 30
+"""A search begins with these, so that one case does not outlast a short one."""
 
 
 def drawn_cases(subject: Subject, seed: int) -> Iterator[tuple[Candidate, Check]]:
@@ -55,10 +57,12 @@ def _draw(subject: Subject, random: Random, seed: int, number: int) -> Candidate
         point[name] = random.choice((*values, *space.further.get(name, ()))) if is_changed else values[0]
     point |= random.choice(list(space.variants.values()))
 
+    if number > _SMALL_CASES and random.random() < 0.1:
+        return Candidate(point | _one_far_size(space, random), seed)
     multiple = random.choice((1, 1, 1, 1, 8, 16, 64))
     point |= {size.name: _short_length(size, random, multiple) for size in space.sizes}
     cap = random.choices(list(_ELEMENT_CAPS), list(_ELEMENT_CAPS.values()))[0]
-    cap = min(cap, 2**14 + 2**10 * number**2)  # So that one case does not outlast a short search.
+    cap = min(cap, 2**14 + 2**20 * number**2 // _SMALL_CASES**2)
     weights = [3 if size.checked else 1 for size in space.sizes]
     drawn = random.choices(space.sizes, weights, k=random.choice((0, 1, 1, 1, 1, 2, 2, 3)))
     long = list({size.name: size for size in drawn}.values())
@@ -72,6 +76,18 @@ def _draw(subject: Subject, random: Random, seed: int, number: int) -> Candidate
     other_designs = list(space.designs)[1:]
     design = random.choice(other_designs) if other_designs and random.random() < 0.4 else None
     return Candidate(point, seed, design, _layouts(subject, point, random) if random.random() < 0.3 else {})
+
+
+def _one_far_size(space: Space, random: Random) -> dict[str, Any]:
+    """Gives one size past the limits of 15 and 16 bits. The others are as short as can be, or fill one tile."""
+    far = random.choices(space.sizes, [3 if size.checked else 1 for size in space.sizes])[0]
+    fills_tiles = random.random() < 0.3
+    point = {
+        size.name: random.choice((16, 17) if fills_tiles and size.aligned else (1, 2, 2, 3, size.few or size.usual))
+        for size in space.sizes
+    }
+    length = 2 ** (15 if fills_tiles else random.choice((16, 16, 17))) + random.choice((0, 1, random.randrange(2**12)))
+    return point | dict(far.needs) | {far.name: min(length, far.most)}
 
 
 def _short_length(size: Size, random: Random, multiple: int) -> int:

@@ -109,7 +109,7 @@ class LocalHost:
             lack = lack_of_memory(find_check(task.check), device, self._limits, inventory)
             return ("skipped", lack) if lack else None
         cause = None if is_search(task.check) else exceeded_limit(self._limits, task.check, task.context.target.repeat)
-        return ("error", cause) if cause else None
+        return ("skipped" if find_check(task.check).is_generated else "error", cause) if cause else None
 
     async def _search(self, queue: deque[CheckTask], seconds: float, deliver: Deliver) -> None:
         while queue:

@@ -26,7 +26,7 @@ def test_a_failure_reads_as_the_finding_the_worst_elements_and_how_to_reproduce_
         return (terms / terms.sum(-1, keepdims=True)).astype(x.dtype)
 
     with pytest.raises(AssertionError) as failure:
-        client.check(naive, "softmax", seed=4, select="*.basic,*.large_logits,*axis")
+        client.check(naive, "softmax", seed=4, select="*.basic,*.large_logits,*.axis*")
     text = str(failure.value)
     assert "overflow in Out: " in text
     assert "got nan (0x" in text

@@ -58,3 +58,18 @@ def test_a_backend_skips_it_too_under_the_default_limit(client):
     run = client.wait_for_run(client.start_run(select="rms_norm.huge"))
     assert (run.status, run.counts.skipped) == ("error", 1)
     assert "GiB of memory" in run.results[0].reason
+
+
+def test_generated_checks_past_a_lowered_limit_are_skipped_and_the_others_run(monkeypatch, tmp_path):
+    monkeypatch.setenv("BF16CHECK_MAX_CASE_BYTES", "50000000")
+    monkeypatch.setenv("BF16CHECK_DATA_DIR", str(tmp_path))
+    select = "rms_norm.basic,rms_norm.columns_262145"
+    with Client() as client, pytest.warns(UntestedWarning, match="too large for the service"):
+        report = client.check(rms_norm, "rms_norm", select=select)
+    assert [result.status for result in report.results] == ["passed", "skipped"]
+
+
+def test_a_run_skips_them_too(client):
+    run = client.wait_for_run(client.start_run(select="relu.basic,relu.columns_16777217", repeat=400))
+    assert (run.status, run.counts.passed, run.counts.skipped) == ("passed", 1, 1)
+    assert "BF16CHECK_MAX_CASE_FLOPS" in run.results[1].reason

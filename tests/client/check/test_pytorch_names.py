@@ -19,9 +19,9 @@ def softmax(x, dim=-1):
 
 
 def test_a_softmax_that_ignores_dim_fails(client):
-    assert client.check(softmax, "softmax", select="*axis,*.options_*").gaps == {}
+    assert client.check(softmax, "softmax", select="*.axis*,*.options_*").gaps == {}
     with pytest.raises(CheckFailed, match="wrong_variant in Out"):
-        client.check(lambda x, dim=-1: softmax(x), "softmax", select="*axis")
+        client.check(lambda x, dim=-1: softmax(x), "softmax", select="*.axis*")
 
 
 def received(client, check, function):

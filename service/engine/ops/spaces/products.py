@@ -33,6 +33,7 @@ _SCENES: dict[str, Point] = {
     # 143 tiles of 128×128: more than a card has multiprocessors, so a persistent kernel takes a second wave.
     "waves": {"rows": 1537, "terms": 8, "columns": 1288},
 }
+_PATHS: dict[str, Point] = {"one_row": {"rows": 1}, "one_column": {"columns": 1}}
 _STACKED = ({"rows": 9, "terms": 40, "columns": 24}, {"batches": 3, "rows": 5, "terms": 16, "columns": 8})
 _BATCHED = {"rows": 320, "terms": 2048, "columns": 64}
 _HUGE = {"rows": HUGE_ROWS, "terms": HUGE_COLUMNS, "columns": 8}
@@ -88,12 +89,13 @@ def _space(left: str, right: str, plan: Callable[..., Any], outline: Callable[[P
         return product.k, max(product.k, math.prod(product.batch) * max(product.m, product.n))
 
     designs = product_designs(left, right, count_terms)
-    plain = Space((*_SIZES, _BATCHES), {}, outline, designs, (), _SCENES, _STACKED, _BATCHED, _HUGE)
-    return replace(plain, **rest)
+    shared = {"scenes": _SCENES, "paths": _PATHS, "stacked": _STACKED, "batched": _BATCHED, "huge": _HUGE}
+    return replace(Space((*_SIZES, _BATCHES), {}, outline, designs), **shared | rest)
 
 
 def _matmul_outline(point: Point) -> Outline:
-    m, k, n, batch = point["rows"], point["terms"], point["columns"], without_ones(point["batches"])
+    m, k, n = point["rows"], point["terms"], point["columns"]
+    batch = without_ones(point["batches"], point["heads"])
     x: Shape = (k, m) if point["transpose_X"] else (m, k)
     y: Shape = (n, k) if point["transpose_Y"] else (k, n)
     ones = (1,) * len(batch)
@@ -101,6 +103,7 @@ def _matmul_outline(point: Point) -> Outline:
         "none": (batch + x, batch + y),
         "y": (batch + x, y),
         "x": (ones + x, batch + y),
+        "y_by_heads": (batch + x, batch[:-1] + ones[:1] + y),
         "y_vector": (batch + x, (k,)),
         "x_vector": ((k,), batch + y),
     }[point["shared"]]
@@ -112,15 +115,16 @@ def matmul_space(plan: Callable[..., Any]) -> Space:
     options = {
         "transpose_X": BOTH,
         "transpose_Y": BOTH,
-        "shared": ("none", "y", "x", "y_vector", "x_vector"),
+        "shared": ("none", "y", "x", "y_by_heads", "y_vector", "x_vector"),
         "alpha": (1, 0.3),
         "force_fp32_output": BOTH,
         "float32_weights": BOTH,
     }
-    sizes = (*_SIZES, replace(_BATCHES, checked=BATCHES))
+    sizes = (*_SIZES, replace(_BATCHES, checked=BATCHES), Size("heads", 1, paired=(2,), most=2**17))
     rare = ("alpha", "force_fp32_output", "float32_weights")
     scenes = {**_SCENES, "lm_head": {"rows": 2, "terms": 16, "columns": 50257, "transpose_Y": True}}
-    return _space("X", "Y", plan, _matmul_outline, sizes=sizes, options=options, rare=rare, scenes=scenes)
+    fields = {"sizes": sizes, "options": options, "rare": rare, "scenes": scenes}
+    return _space("X", "Y", plan, _matmul_outline, **fields, stacked=(*_STACKED, _STACKED[-1] | {"heads": 2}))
 
 
 def _token_axes(point: Point) -> Shape:

@@ -188,8 +188,13 @@ def _marked_activations(draw: Draw) -> Array:
 
 
 def _marked_upstream(draw: Draw) -> Array:
-    """Gives a gradient that goes with the activations' columns, so that both of a row's sums matter."""
-    return np.asarray(positive_terms([0])(draw) * np.where(_is_high_column(draw), 2, -0.5))
+    """Gives a gradient that goes with the activations' columns, so that both of a row's sums matter.
+
+    Its last column is as much larger as theirs, which makes that term a good part of the sum of their products.
+    """
+    values = positive_terms([0])(draw) * np.where(_is_high_column(draw), 2, -0.5)
+    values[:, :-1] /= power_of_two(math.isqrt(draw.shape[1]) / 2)
+    return np.asarray(values)
 
 
 def norm_space(weights: Sequence[str], epsilon: float) -> Space:

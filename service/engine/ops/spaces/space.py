@@ -73,8 +73,10 @@ class Space:
     """Options that few kernels have. The others are also paired without them, for the kernels that lack them."""
     scenes: Mapping[str, Point] = field(default_factory=dict)
     """By name, further checks in which several sizes or options act together."""
+    paths: Mapping[str, Point] = field(default_factory=dict)
+    """By name, sizes and options that often have a kernel of their own. Each option is tried on each of them."""
     stacked: tuple[Point, ...] = ({},)
-    """Where the layouts are checked: each at the first of these points whose tensor has enough axes for it."""
+    """Each layout is checked at the first of these points whose tensor has enough axes, and some at the last."""
     batched: Point | None = None
     """A large batch, whose rows must not depend on each other's presence."""
     huge: Point | None = None

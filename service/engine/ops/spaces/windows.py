@@ -109,6 +109,7 @@ def convolution_space(is_transposed: bool) -> Space:
             "residual",
         ),
         scenes=scenes,
+        paths={"depthwise": {"channels": 1, "filters": 1, "groups": 8}, "pointwise": {"window": (1, 1)}},
         stacked=(*_STACKED, {"channels": 8, "residual": True}),
         batched={"images": 160, "channels": 32, "filters": 8, "rows": 8, "columns": 8},
         huge=_HUGE | {"filters": 1},
