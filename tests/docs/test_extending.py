@@ -45,7 +45,6 @@ def test_the_pages_space_gives_checks(monkeypatch):
     [code] = re.findall(r"`(Space\(.*?)`", (ROOT / "docs" / "extending.md").read_text())
     space = eval(code, vars(extend))
     op = copy.copy(OPS["relu"])
-    monkeypatch.setattr(op, "name", "spaced")
-    monkeypatch.setattr(op, "space", lambda: space)
+    vars(op).update(name="spaced", space=lambda: space)
     monkeypatch.setitem(OPS, "spaced", op)
     assert Client().check(lambda x: np.maximum(x, x.dtype.type(0)), "spaced", select="*.columns_65537")

@@ -25,6 +25,7 @@ _IMAGE = (
     Size("rows", 10, PIXELS, aligned=8, few=3, long=70),
     Size("columns", 12, PIXELS, aligned=8, few=3, long=134),
 )
+_PATHS: dict[str, Point] = {"nhwc": {"data_format": "NHWC", "channels": 8}}
 _STACKED = ({"channels": 8},)
 _HUGE = {"images": HUGE_ROWS, "channels": 4, "rows": 8, "columns": 8}
 
@@ -109,7 +110,7 @@ def convolution_space(is_transposed: bool) -> Space:
             "residual",
         ),
         scenes=scenes,
-        paths={"depthwise": {"channels": 1, "filters": 1, "groups": 8}, "pointwise": {"window": (1, 1)}},
+        paths=_PATHS | {"depthwise": {"channels": 1, "filters": 1, "groups": 8}, "pointwise": {"window": (1, 1)}},
         stacked=(*_STACKED, {"channels": 8, "residual": True}),
         batched={"images": 160, "channels": 32, "filters": 8, "rows": 8, "columns": 8},
         huge=_HUGE | {"filters": 1},
@@ -162,6 +163,7 @@ def pooling_space() -> Space:
         designs,
         rare=("padding_algorithm", "data_format"),
         scenes=scenes,
+        paths=_PATHS,
         stacked=_STACKED,
         batched={"images": 160, "channels": 8, "rows": 14, "columns": 14, "pooling_type": "avg"},
         huge=_HUGE,
