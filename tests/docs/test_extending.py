@@ -1,6 +1,5 @@
 """The op with `routes` in docs/extending.md. tests/plugins/ holds the page's package."""
 
-import copy
 import re
 
 import numpy as np
@@ -41,10 +40,9 @@ def test_an_op_without_a_space_is_searched_at_other_lengths(row_max):
     assert trigger.thresholds[0].length > 512
 
 
-def test_the_pages_space_gives_checks(monkeypatch):
+def test_the_pages_space_gives_checks(row_max, monkeypatch):
     [code] = re.findall(r"`(Space\(.*?)`", (ROOT / "docs" / "extending.md").read_text())
     space = eval(code, vars(extend))
-    op = copy.copy(OPS["relu"])
-    vars(op).update(name="spaced", space=lambda: space)
-    monkeypatch.setitem(OPS, "spaced", op)
-    assert Client().check(lambda x: np.maximum(x, x.dtype.type(0)), "spaced", select="*.columns_65537")
+    spaced = type("Spaced", (type(OPS[row_max]),), {"name": "spaced", "space": lambda _: space})
+    monkeypatch.setitem(OPS, "spaced", spaced())
+    assert Client().check(lambda x: x.max(-1, keepdims=True), "spaced", select="*.columns_65537")

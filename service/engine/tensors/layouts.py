@@ -6,6 +6,7 @@ elements. The rest of the storage holds poison, which spoils the result of a ker
 
 import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from .specs import Shape
 ALIGNMENT = 256
 """Every storage starts at a multiple of this many bytes, as those of CUDA's allocator do."""
 _PITCH_MULTIPLE = 16
+_SHAPES_KEPT = 1024
+"""Thousands of named checks share a few shapes, and a listing asks for them all."""
 _TAIL_ROWS, _SHORTEST_TAIL, _LONGEST_TAIL = 16, 2**10, 2**18
 
 
@@ -82,12 +85,14 @@ def _addresses(name: str, shape: Shape) -> tuple[int, Shape]:
     return offset, tuple(stride for stride, length in zip(strides(shape), shape, strict=True) if length > 1)
 
 
+@lru_cache(maxsize=_SHAPES_KEPT)
 def fits(layout: str, shape: Shape) -> bool:
     """Says whether, for this shape, a layout differs from all those before it in LAYOUTS. So `dense` always fits."""
     addresses = _addresses(layout, shape)
     return all(addresses != _addresses(earlier, shape) for earlier in LAYOUTS[: LAYOUTS.index(layout)])
 
 
+@lru_cache(maxsize=_SHAPES_KEPT)
 def layout_of(name: str, shape: Shape) -> Layout:
     """Takes a layout's name and a shape, and gives its numbers. One that changes nothing there is `dense`."""
     if _addresses(name, shape) == _addresses("dense", shape):

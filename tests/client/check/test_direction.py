@@ -40,7 +40,7 @@ FORWARD = {
 def test_it_is_told_that_a_backward_function_was_expected(client, name):
     op, function = FORWARD[name]
     with pytest.raises(CheckFailed, match=f"{EXPECTED}.* the forward function") as failure:
-        client.check(function, op, direction="grad", select="*basic.*,*strided.*")
+        client.check(function, op, direction="grad", select="*basic.*,*.strided.*")
     report = failure.value.report
     assert ({result.status for result in report.results}, report.grade) == ({"error"}, None)
     assert str(failure.value).count(EXPECTED) == 1
