@@ -149,7 +149,10 @@ class _Generator:
     def paths(self) -> Iterator[_Entry]:
         """A kernel of its own is chosen by several sizes and options at once, so pairs of them would not reach it."""
         aligned = {size.name: size.aligned for size in self.space.sizes if size.aligned}
-        paths = ({"aligned": aligned} if aligned else {}) | dict(self.space.paths)
+        paths: dict[str, Point] = {"aligned": aligned} if aligned else {}
+        if len(aligned) > 1:  # Equal lengths let a kernel mistake one size for another, or take a shortcut.
+            paths["square"] = dict.fromkeys(aligned, _TILE)
+        paths |= self.space.paths
         options = [(name, values) for name, values in self.space.options.items() if name not in self.space.rare]
         for (path, point), (option, values) in product(paths.items(), options if self.dtype != "float32" else ()):
             for number, value in enumerate(values[1:], 1):

@@ -14,6 +14,8 @@ from ..tensors.layouts import fits
 from ..tensors.specs import Direction
 
 _MOST_WITHOUT_A_PERIOD = 2**18
+_MOST_ELEMENTS = 2**27 + 2**23
+"""In the inputs and the main output together. A caller's own process computes the case, and must survive it."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,11 @@ class Subject:
         return elements(self.op, self.outline(point))
 
     def check(self, candidate: Candidate) -> Check | None:
-        """Gives the check whose name spells the candidate out, or None if it is no case of the op."""
+        """Gives the check whose name spells the candidate out, or None if the op has none or it is too large."""
         try:
             outline = self.outline(candidate.point)
+            if elements(self.op, outline) > _MOST_ELEMENTS:
+                return None
             shapes = shapes_to_lay_out(self.op, outline, self.direction)
             layouts = {
                 slot: layout

@@ -63,6 +63,9 @@ def _draw(subject: Subject, random: Random, seed: int, number: int) -> Candidate
     point |= {size.name: _short_length(size, random, multiple) for size in space.sizes}
     cap = random.choices(list(_ELEMENT_CAPS), list(_ELEMENT_CAPS.values()))[0]
     cap = min(cap, 2**14 + 2**20 * number**2 // _SMALL_CASES**2)
+    if random.random() < 0.15:  # Equal lengths, which a kernel may mistake for each other.
+        equal = random.choice((2, 3, 8, 16, 17))
+        point |= {size.name: equal for size in space.sizes if size.checked and random.random() < 0.8}
     weights = [3 if size.checked else 1 for size in space.sizes]
     drawn = random.choices(space.sizes, weights, k=random.choice((0, 1, 1, 1, 1, 2, 2, 3)))
     long = list({size.name: size for size in drawn}.values())
@@ -119,7 +122,7 @@ def _long_length(size: Size, random: Random, most: int, multiple: int) -> int:
             length = near // block * block + random.choice((0, 0, 0, 1, -1))
         case 3:
             known = (*size.checked, *(GRID_LIMIT * 2**shift + 1 for shift in range(11)))
-            length = min(known, key=lambda each: abs(math.log2(each / near))) if size.checked else near
+            length = min((each for each in known if near / 4 <= each <= 2 * near), default=near, key=lambda n: abs(n - near))
         case _:
             length = near
     return max(-(-min(length, size.most) // multiple) * multiple, 1)

@@ -32,3 +32,10 @@ def test_lengths_favour_boundaries_and_reach_past_the_grids_limit():
     at_a_power = [length for length in long if any((length + step).bit_count() == 1 for step in (-1, 0, 1))]
     assert len(at_a_power) > len(long) / 5
     assert min(max(point[size] for point in points) for size in ("rows", "columns")) > 65535
+
+
+def test_no_case_is_too_large_for_the_callers_process():
+    subject = subject_of("elementwise_mul.search")
+    candidate, _ = next(drawn_cases(subject, seed=0))
+    assert subject.check(candidate.at({"rows": 65537, "columns": 1024}))
+    assert subject.check(candidate.at({"rows": 65537, "columns": 65537})) is None

@@ -102,6 +102,8 @@ def _broadcast_outline(point: Point) -> Outline:
             part = (*whole[:-1], 1)
         case "scalar":
             part = (1,)
+        case "outer":
+            whole, part = (*whole[:-1], 1), whole[-1:]
         case _:
             part, attrs = whole[:1], {"axis": 0}
     shapes = {"X": part, "Y": whole} if point["swapped"] else {"X": whole, "Y": part}
@@ -115,14 +117,15 @@ def _marked_operands(shapes: Shapes, attrs: Any) -> dict[str, Make]:
 
 
 def elementwise_space() -> Space:
-    options = {"broadcast": ("none", "row", "column", "scalar", "first_axis"), "swapped": BOTH}
+    options = {"broadcast": ("none", "row", "column", "scalar", "first_axis", "outer"), "swapped": BOTH}
     scenes = {
         "bias_rows_65537": {"broadcast": "row", "rows": 65537, "columns": 3},
         "bias_columns_16392": {"broadcast": "row", "rows": 5, "columns": 16392},
         "column_of_65537": {"broadcast": "column", "rows": 3, "columns": 65537},
         "channel_of_planes": {"broadcast": "first_axis", "planes": 33, "rows": 17, "columns": 19},
     }
-    return _space(_broadcast_outline, options, designs=_designs() | {"marked": _marked_operands}, scenes=scenes)
+    designs, paths = _designs() | {"marked": _marked_operands}, {"square": {"rows": 24, "columns": 24}}
+    return _space(_broadcast_outline, options, designs=designs, scenes=scenes, paths=paths)
 
 
 def _members(shapes: list[Shape]) -> dict[str, Shape]:

@@ -112,9 +112,10 @@ def per_row(draw: Draw, make: Make) -> Array:
 
 
 def with_peaks(values: Array, draw: Draw, peak: Make) -> Array:
-    """Gives the matrix with one peak in each row: last in the even rows, and anywhere in the odd ones."""
+    """Gives the matrix with one peak in each row: last in the even rows, and by turns first and anywhere in the odd."""
     last = draw.shape[1] - 1
-    places = np.where(draw.row_numbers() % 2, per_row(draw, lambda rows: rows.integers(0, last)), last)
+    turn, anywhere = draw.row_numbers() % 4, per_row(draw, lambda rows: rows.integers(0, last))
+    places = np.select([turn == 1, turn == 3], [0, anywhere], last)
     np.put_along_axis(values, places.astype(np.int64), per_row(draw, peak), axis=1)
     return values
 
