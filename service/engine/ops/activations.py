@@ -20,6 +20,9 @@ from .recipes.recipe import FORWARD, GRADIENT, Recipe, non_finite_upstream
 from .spaces.pointwise import activation_space
 from .spaces.space import Space
 
+_UNUSUAL_FACTORS = (-0.75, 0, 2.5)
+"""A kernel may take a slope to lie between 0 and 1, or the output to have the input's sign."""
+
 
 class GeluAttributes(Attributes):
     approximate: Annotated[bool, Field(description="The tanh form")] = False
@@ -89,10 +92,11 @@ class Activation(Op[Any]):
         return [*super().variants(shapes, attrs), *defaults]
 
     def space(self) -> Space:
-        options = {
-            name: (default, *(attrs[name] for attrs in self.other_attrs.values()))
-            for name, default in self.attributes()
-        }
+        options = {}
+        for name, default in self.attributes():
+            written = [attrs[name] for attrs in self.other_attrs.values()]
+            unusual = () if isinstance(default, bool) else _UNUSUAL_FACTORS
+            options[name] = tuple(dict.fromkeys((default, *written, *unusual)))
         return activation_space(options, is_positive=self.name == "sqrt")
 
     def recipes(self) -> Iterator[Recipe]:

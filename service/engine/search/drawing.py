@@ -122,7 +122,8 @@ def _long_length(size: Size, random: Random, most: int, multiple: int) -> int:
             length = near // block * block + random.choice((0, 0, 0, 1, -1))
         case 3:
             known = (*size.checked, *(GRID_LIMIT * 2**shift + 1 for shift in range(11)))
-            length = min((each for each in known if near / 4 <= each <= 2 * near), default=near, key=lambda n: abs(n - near))
+            close = [each for each in known if near / 4 <= each <= 2 * near]
+            length = min(close, default=near, key=lambda each: abs(each - near))
         case _:
             length = near
     return max(-(-min(length, size.most) // multiple) * multiple, 1)

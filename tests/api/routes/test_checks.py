@@ -23,8 +23,8 @@ def test_filters(http):
     ]
     assert names(http, select="relu.basic*,abs.basic", dtype="bf16", direction="forward") == ["relu.basic", "abs.basic"]
     assert names(http, select="nothing*") == []
-    of_every_suite = {"softmax.basic", "softmax.large_logits", "softmax.vocabulary", "softmax.columns_8193.float16.grad"}
-    assert of_every_suite < set(names(http, op="softmax"))
+    of_each_suite = {"softmax.basic", "softmax.large_logits", "softmax.vocabulary", "softmax.columns_8193.float16.grad"}
+    assert of_each_suite < set(names(http, op="softmax"))
 
 
 def test_a_check_states_its_slots(http):

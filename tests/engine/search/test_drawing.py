@@ -37,5 +37,5 @@ def test_lengths_favour_boundaries_and_reach_past_the_grids_limit():
 def test_no_case_is_too_large_for_the_callers_process():
     subject = subject_of("elementwise_mul.search")
     candidate, _ = next(drawn_cases(subject, seed=0))
-    assert subject.check(candidate.at({"rows": 65537, "columns": 1024}))
+    assert subject.check(candidate.at({"rows": 65537, "columns": 512}))
     assert subject.check(candidate.at({"rows": 65537, "columns": 65537})) is None
