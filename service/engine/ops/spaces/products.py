@@ -89,8 +89,11 @@ def _space(left: str, right: str, plan: Callable[..., Any], outline: Callable[[P
         return product.k, max(product.k, math.prod(product.batch) * max(product.m, product.n))
 
     designs = product_designs(left, right, count_terms)
-    shared = {"scenes": _SCENES, "paths": _PATHS, "stacked": _STACKED, "batched": _BATCHED, "huge": _HUGE}
-    return replace(Space((*_SIZES, _BATCHES), {}, outline, designs), **shared | rest)
+    sizes = (*_SIZES, _BATCHES)
+    plain = Space(
+        sizes, {}, outline, designs, scenes=_SCENES, paths=_PATHS, stacked=_STACKED, batched=_BATCHED, huge=_HUGE
+    )
+    return replace(plain, **rest)
 
 
 def _matmul_outline(point: Point) -> Outline:
