@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass
 
 from ...errors import InvalidInput
-from ..intervals.tiles import REFERENCE_BLOCK, Grid
+from ..intervals.tiles import REFERENCE_BLOCK, SAMPLE_INPUTS, Grid
 from ..ops import OPS
 from ..tensors.specs import GRAD, Shape
 from .case import Signature
@@ -16,6 +16,7 @@ from .signatures import forward_shapes
 _BYTES_TO_GENERATE_AND_RUN = 64
 _BYTES_TO_MARK = 8
 _BYTES_TO_JUDGE = 256
+_BYTES_TO_TRY_CAUSES = 96
 # The same in a case that is cut into tiles. Its table or weight matrix is only ever copied, or widened to float32.
 _BYTES_TO_GENERATE_A_TABLE = 24
 _BYTES_TO_RUN_ON_A_TABLE = 12
@@ -79,11 +80,14 @@ def memory(signature: Signature, runs_kernel: bool) -> float:
     block = max(_bytes_of_a_block(each, elements) for each in splits)
     # A strided tensor is copied to be hashed.
     marking = stored + _BYTES_TO_MARK * max(_extent(spec.shape) for spec in signature.outputs.values())
+    sample = max((each.grid.sampled_inputs for each in splits if not each.grid.cuts.column_axes), default=0)
+    # A cause such as the wrong axis is tried on all of a case that is no larger than a sample may be.
+    judging = marking + max(block, _BYTES_TO_TRY_CAUSES * max(sample, min(elements, SAMPLE_INPUTS)))
     if not runs_kernel:
-        return float(stored + marking + block)
+        return float(stored + judging)
     if all(each.tiles for each in splits):
-        return float(stored + max(_bytes_to_run_on_a_table(signature), marking + block))
-    return float(stored + _BYTES_TO_GENERATE_AND_RUN * elements + block)
+        return float(stored + max(_bytes_to_run_on_a_table(signature), judging))
+    return float(stored + max(_BYTES_TO_GENERATE_AND_RUN * elements + block, judging))
 
 
 def _bytes_of_a_block(part: Split, elements: int) -> float:

@@ -22,6 +22,12 @@ REFERENCE_TILE = 2**20
 """How many elements of a product are computed at once: a matrix product is fast only where it is large."""
 INTERVAL_TILE = 2**17
 """The same for its intervals, which have some thirty temporaries."""
+SAMPLE_ELEMENTS = 2**14
+"""How many elements of an output the causes of a failure are tried on."""
+SAMPLE_INPUTS = 2**22
+"""How many elements of the inputs those may need, where each is the sum of a long row."""
+_FEWEST_SAMPLED_SUMS = 64
+"""However long they are: fewer could not show a bias in the rounding."""
 _SHORTEST_SIDE = 4
 _SPARSE = 256
 """Elements that are rarer than one in so many cost less in several small tiles than in one that spans them."""
@@ -116,6 +122,17 @@ class Grid:
         shared = [*self._sizes(False, False), self._per_column * self.columns]
         # Shared inputs are widened again for each block, so a block is no smaller than they are.
         return max(max([elements, *shared]) // max(1, self.columns, *self._sizes(True, False)), 1)
+
+    @property
+    def sampled_rows(self) -> int:
+        """Gives how many whole rows make a sample. It is 0 where one alone has too many elements."""
+        affordable = max(SAMPLE_INPUTS // max(self._per_row, 1), _FEWEST_SAMPLED_SUMS)
+        return min(SAMPLE_ELEMENTS // max(self.columns, 1), affordable)
+
+    @property
+    def sampled_inputs(self) -> int:
+        """Gives how many elements those rows have in the inputs."""
+        return min(self.sampled_rows, self.rows) * self._per_row
 
     @property
     def reference_tile(self) -> tuple[int, int]:

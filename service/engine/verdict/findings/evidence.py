@@ -12,12 +12,11 @@ from ...floats.distances import widen
 from ...floats.formats import Array
 from ...intervals.formula import Bounds, Formula
 from ...intervals.precision import REFERENCE, Precision
-from ...intervals.tiles import ALL
+from ...intervals.tiles import ALL, SAMPLE_ELEMENTS
 from ..grading import Grading
 from ..report import FindingKind
 from ..wide_intervals import FarElements
 
-SAMPLE_ELEMENTS = 2**14
 NEARLY_ALL = 0.98
 """The share of elements that a hypothesis must explain. A second, rarer fault may spoil the rest."""
 MOST = 0.75
@@ -169,7 +168,7 @@ def _sampled_rows(grading: Grading, unproven: Array) -> Array:
     formula = grading.formula
     # It takes many rows to fail an output that lies inside its interval, and few to explain a plain failure.
     fewest = min(formula.rows_per_block, _FEW_ROWS if grading.has_plainly_failed else _MANY_ROWS)
-    wanted = max(SAMPLE_ELEMENTS // formula.row_length // 2, fewest)
+    wanted = max(formula.grid.sampled_rows // 2, fewest)
     if formula.grid.cuts.column_axes:
         height = formula.grid.tile(SAMPLE_ELEMENTS)[0]
         wanted = height if height == formula.rows else height // 2

@@ -10,11 +10,12 @@ from ...cases.reference import formula_of
 from ...cases.signatures import forward_shapes
 from ...floats.formats import FORMATS, Array
 from ...intervals.formula import Formula
+from ...intervals.tiles import SAMPLE_ELEMENTS, SAMPLE_INPUTS
 from ...ops import OPS
 from ..report import FindingKind
-from .evidence import SAMPLE_ELEMENTS, Cause, Evidence
+from .evidence import Cause, Evidence
 
-# A variant that is split into other rows may need far more of the output than the sample holds.
+# A variant that is split into other rows may need far more of the output, or of the inputs, than the sample holds.
 _MOST_ELEMENTS = 64 * SAMPLE_ELEMENTS
 
 
@@ -33,9 +34,15 @@ def wrong_variant(e: Evidence) -> Cause | None:
         return None
     for variant in _variants(e.case, e.output):
         formula, places = variant.formula.around(e.index)
-        if formula.rows * formula.row_length <= max(_MOST_ELEMENTS, e.index.size) and e.matches(formula, places):
+        if _is_affordable(formula, e) and e.matches(formula, places):
             return Cause(variant.kind, f"The output matches this op {variant.phrase} ({e.example(e.is_suspect)}).")
     return None
+
+
+def _is_affordable(variant: Formula, e: Evidence) -> bool:
+    needed, sampled = (sum(array.size for array in each.inputs.values()) for each in (variant, e.formula))
+    has_few_elements = variant.rows * variant.row_length <= max(_MOST_ELEMENTS, e.index.size)
+    return has_few_elements and needed <= max(SAMPLE_INPUTS, 2 * sampled)
 
 
 def _variants(case: Case, output: str) -> Iterator[Variant]:
