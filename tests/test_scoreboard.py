@@ -155,7 +155,7 @@ def test_a_selection_of_nothing_is_an_error(capsys):
     "arguments",
     [
         "--only faulty",
-        "--only correct --seeds 1",
+        "--only correct --seeds 1 --quick",
         "--only uploads",
         "--only faulty_uploads --select matmul.narrow* --select matmul.drops*",
     ],

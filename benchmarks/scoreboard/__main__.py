@@ -19,6 +19,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--select", action="append", metavar="GLOB", help="kernel names, such as 'softmax.*'")
     parser.add_argument("--only", action="append", choices=list(ZOO))
     parser.add_argument("--seeds", type=_count, default=10, help="of the named checks, for correct kernels (10)")
+    parser.add_argument("--quick", action="store_true", help="spare correct kernels the generated checks")
     parser.add_argument("--jobs", type=_count, default=1, help="processes (1)")
     options = parser.parse_args(arguments)
 
@@ -27,7 +28,9 @@ def main(arguments: list[str] | None = None) -> int:
         globs = options.select or ["*"]
         if kernels := [each for name, each in ZOO[part].items() if any(fnmatchcase(name, glob) for glob in globs)]:
             seeds = options.seeds if part == "correct" else 1
-            scores.append(score(part, run_trials(part, kernels, seeds, options.jobs)))
+            # The generated checks take many minutes. A faulty kernel could only gain catches from them.
+            with_generated = part == "correct" and not options.quick
+            scores.append(score(part, run_trials(part, kernels, seeds, options.jobs, with_generated)))
     if not scores:
         parser.error("no kernel matches the selection")
     rows = [row for each in scores for row in each.rows]

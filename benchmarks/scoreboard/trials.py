@@ -53,13 +53,13 @@ class Batch:
     direction: Direction
     seed: int
     names: tuple[str, ...]
+    with_generated: bool
 
     def cases(self) -> Iterator[tuple[str, bool, Case]]:
         if self.part in ("uploads", "faulty_uploads"):
             yield from ((label, True, case) for label, case in uploads(self.op, self.dtype, self.direction, self.seed))
             return
-        # The generated checks take minutes more. They could only add catches, but also false alarms.
-        listed = select_checks if self.part == "correct" and not self.seed else written_checks
+        listed = select_checks if self.with_generated else written_checks
         for check in listed(self.op, "standard", self.dtype, self.direction):
             yield check.name, "smoke" in check.suites, check.case(self.seed)
 
@@ -90,18 +90,24 @@ class Batch:
         return trials
 
 
-def batches(part: Part, kernels: Iterable[Specimen], seeds: int) -> list[Batch]:
+def batches(part: Part, kernels: Iterable[Specimen], seeds: int, with_generated: bool = False) -> list[Batch]:
     groups = defaultdict(list)
     for kernel in kernels:
         for dtype in kernel.dtypes:
             for direction in kernel.directions:
                 if direction == "forward" or OPS[kernel.op].has_gradient:
                     groups[kernel.op, dtype, direction].append(kernel.name)
-    return [Batch(part, *group, seed, tuple(names)) for seed in range(seeds) for group, names in groups.items()]
+    return [
+        Batch(part, *group, seed, tuple(names), with_generated and not seed)
+        for seed in range(seeds)
+        for group, names in groups.items()
+    ]
 
 
-def run_trials(part: Part, kernels: Sequence[Specimen], seeds: int = 1, jobs: int = 1) -> dict[str, list[Trial]]:
-    work = batches(part, kernels, seeds)
+def run_trials(
+    part: Part, kernels: Sequence[Specimen], seeds: int = 1, jobs: int = 1, with_generated: bool = False
+) -> dict[str, list[Trial]]:
+    work = batches(part, kernels, seeds, with_generated)
     if jobs == 1:
         results = map(Batch.run, work)
     else:
