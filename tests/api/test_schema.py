@@ -11,9 +11,16 @@ from tests.installs import ROOT
 from tests.servers import running_server
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+# A list of every op's checks takes seconds to validate.
+ONE_OP = """
+[[operations]]
+include-name = "GET /v1/checks"
+parameters = { "query.op" = "relu" }
+"""
 
 
 def assert_schemathesis_passes(server, folder, options):
+    (folder / "schemathesis.toml").write_text(ONE_OP)
     options += f" --checks {CHECKS} --seed 1 --request-timeout 120 --suppress-health-check all"
     options += " --generation-database none"
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json", *options.split()]

@@ -8,6 +8,7 @@ import httpx
 import pytest
 
 from tests.browser.driving import FAULTY, assert_fits_and_is_legible, finished_run, region, tab_to
+from tests.checks import written_checks
 from tests.servers import running_server
 
 pytestmark = pytest.mark.extras
@@ -214,7 +215,8 @@ def test_trying_again_after_a_lost_response_starts_no_second_run(page, expect, s
 
 
 def test_results_are_filtered_and_paged(page, expect, site):
-    run = finished_run(site, select=["cast.*"], backends=["numpy", "faulty"], direction="forward", dtype="bfloat16")
+    names = [check.name for check in written_checks("cast", dtype="bfloat16", direction="forward")]
+    run = finished_run(site, select=names, backends=["numpy", "faulty"])
     total = len(run["results"])
     assert 50 < total <= 100
     page.goto("/#/runs/latest")

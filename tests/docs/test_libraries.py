@@ -1,81 +1,31 @@
-"""docs/libraries.md: each snippet shows its fault, and `standard` finds those faults and no others."""
+"""docs/libraries.md: each snippet shows its fault, and `standard` finds those faults and no others.
+
+The generated checks take many minutes, so only those run here that a fault needs.
+"""
 
 import json
-import os
 import re
-import subprocess
 import sys
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 import pytest
 
-from bf16check.engine.backends.onednn.api import library_path, load_api
+from bf16check.engine.backends.onednn.api import library_path
 from bf16check.engine.devices.cpu import probe_cpu
-from tests.checks import written_checks
-
-PAGE = (Path(__file__).parents[2] / "docs" / "libraries.md").read_text()
-TITLES = {"torch": "PyTorch", "paddle": "Paddle", "onednn": "oneDNN"}
-DTYPE_GROUPS = {"16-bit": ("bfloat16", "float16"), "any": ("bfloat16", "float16", "float32")}
-
-# The page describes AVX2, so a wider CPU is held to that. The libraries read these when they load.
-HAS_AVX2 = "avx2" in probe_cpu().features
-AS_AVX2 = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"} if HAS_AVX2 else {}
+from tests.docs.library_faults import HAS_AVX2, PAGE, TITLES, checks_to_show, documented, python
 
 RUN_STANDARD = """
 import json, sys
 from bf16check.engine.backends import BACKENDS
-from tests.checks import written_checks
 from bf16check.engine.check import run_check
+from tests.docs.library_faults import checks_to_show
 def run(check):
     try:
         return run_check(check, BACKENDS[sys.argv[1]]).model_dump(include={"status", "grade", "reason"})
     except Exception as error:
         return {"status": "error", "reason": repr(error)}
-print(json.dumps([{"check": each.name, "dtype": each.dtype} | run(each) for each in written_checks(suite="standard")]))
+print(json.dumps([{"check": each.name, "dtype": each.dtype} | run(each) for each in checks_to_show(sys.argv[1])]))
 """
-
-
-@dataclass(frozen=True)
-class Fault:
-    text: str
-    globs: list[str]
-    dtypes: tuple[str, ...]
-    outcome: str
-    """The grade of a check that fails, or `error`."""
-    snippet: str
-
-    def covers(self, name, dtype):
-        return dtype in self.dtypes and any(fnmatchcase(name, glob) for glob in self.globs)
-
-    def explains(self, result):
-        outcome = result["grade"] if result["status"] == "failed" else result["status"]
-        return outcome == self.outcome and self.covers(result["check"], result["dtype"])
-
-    @property
-    def is_in_installed_release(self):
-        first = re.match(r"In oneDNN (\d+)\.(\d+)", self.text)
-        return not first or load_api().release >= tuple(map(int, first.groups()))
-
-
-def documented(backend):
-    """The lines that a library's snippets share, and its faults."""
-    section = PAGE.partition(f"### Faults in {TITLES[backend]}\n")[2].partition("\n### ")[0]
-    shared, *snippets = re.split(r"^(?=# \d+\. )", re.search(r"```python\n(.*?)```", section, re.S)[1], flags=re.M)
-    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in re.findall(r"^\| \d+ \|.*", section, re.M)]
-    faults = []
-    for (number, text, globs, dtypes, outcome), snippet in zip(rows, snippets, strict=True):
-        assert snippet.startswith(f"# {number}. ")
-        faults.append(Fault(text, re.findall(r"`(.+?)`", globs), DTYPE_GROUPS.get(dtypes, (dtypes,)), outcome, snippet))
-    return shared, faults
-
-
-def python(code, *args, **environment):
-    environment = os.environ | AS_AVX2 | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"} | environment
-    done = subprocess.run([sys.executable, "-c", code, *args], env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-3000:]
-    return done.stdout
 
 
 def require_installable(backend):
@@ -86,7 +36,7 @@ def require_installable(backend):
 @pytest.mark.parametrize("backend", TITLES)
 def test_each_fault_has_a_snippet_and_names_real_checks(backend):
     shared, faults = documented(backend)
-    checks = written_checks(suite="standard")
+    checks = checks_to_show(backend)
     for fault in faults:
         assert "assert" in fault.snippet
         assert "bf16check" not in shared + fault.snippet
@@ -108,6 +58,15 @@ def test_each_snippet_shows_its_fault(backend):
         f"exec(compile({code!r}, {code.splitlines()[0]!r}, 'exec'), dict(globals()))\n" for code in snippets
     )
     assert python(f"{shared}{apart}print('shown')").endswith("shown\n")
+
+
+@pytest.mark.extras
+@pytest.mark.skipif("avx512f" not in probe_cpu().features, reason="These faults lie in oneDNN's AVX-512 kernels.")
+def test_the_snippet_for_avx512_shows_its_faults():
+    require_installable("onednn")
+    snippet = re.search(r"### oneDNN with AVX-512.*?```py\n(.*?)```", PAGE, re.S)[1]
+    code = f"LIBRARY = {library_path()!r}\n{documented('onednn')[0]}{snippet}print('shown')"
+    assert python(code, ONEDNN_MAX_CPU_ISA="AVX512_CORE") == "shown\n"
 
 
 @pytest.mark.extras

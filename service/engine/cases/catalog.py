@@ -259,7 +259,7 @@ class CheckQuery(RequestModel):
     )
     shapes: str | None = Field(
         None,
-        max_length=8000,
+        max_length=4000,  # So that even percent-encoded it fits the 64 KiB that uvicorn allows a request's line.
         description="With `op`: its designed inputs at these shapes, such as `8x4096,1x64` or `X=8x64~Y=64x32`.",
     )
 

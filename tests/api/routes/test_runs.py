@@ -183,7 +183,7 @@ def test_a_full_queue_is_429_and_a_waiting_run_can_be_cancelled(http, held):
 
 @pytest.mark.extras
 def test_a_single_check_and_a_short_run_do_not_wait_behind_a_long_run(http):
-    run_id = start(http, suite="full")
+    run_id = start(http, select="conv2d*", repeat=3)
     under_way(http, run_id)
     assert http.post("/v1/checks/relu.basic/run").json()["status"] == finish(http, **ONE)["status"] == "passed"
     assert http.post(f"/v1/runs/{run_id}/cancel").json()["status"] == "cancelled"
