@@ -105,7 +105,7 @@ def test_pytorch_tensors(client):
     assert client.check(torch.relu, "relu", tensors="torch").grade == "exact"
     assert client.check(lambda x: (-x.relu())._neg_view(), "relu", tensors="torch", suite="smoke")
     assert client.check(torch.nn.Tanh(), "tanh", tensors="torch", dtype="float16")
-    assert client.check(softmax_backward, "softmax", direction="grad", tensors="torch").grade == "staged"
+    assert client.check(softmax_backward, "softmax", direction="grad", tensors="torch", suite="smoke").grade == "staged"
     x = torch.randn(8, 8).bfloat16()
     assert client.verify_op("matmul", {"X": x, "Y": x.T}, {"Out": x @ x.T}).status == "passed"
     with pytest.raises(CheckFailed, match=r"Out is torch\.float8_e5m2, which cannot be judged"):

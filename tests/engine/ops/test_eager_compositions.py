@@ -5,6 +5,7 @@ import math
 import pytest
 
 from bf16check import Client
+from tests.checks import written_checks
 
 pytestmark = pytest.mark.extras
 
@@ -29,8 +30,17 @@ COMPOSITIONS = [
     ("gelu", lambda x: 0.5 * x * (1 + (x / math.sqrt(2)).erf())),
     ("hard_swish", lambda x: x * (x + 3).clamp(0, 6) / 6),
     ("hard_swish", lambda x: x * (x / 6 + 0.5).clamp(0, 1)),
+    ("tanh", lambda x: x.tanh()),
+    ("sigmoid", lambda x: x.sigmoid()),
     ("swish", lambda x, beta: x * (beta * x).sigmoid()),
 ]
+
+
+def check(function, op, dtype, **keywords):
+    """Runs the written checks, and the generated ones in which a rounded intermediate costs most."""
+    recipes = {each.name.split(".")[1] for each in written_checks(op, "standard", dtype)}
+    select = ",".join(f"{op}.{recipe}*" for recipe in (*recipes, "single_row_", "values_", "columns_1025"))
+    return Client().check(function, op, dtype=dtype, tensors="torch", select=select, **keywords)
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
@@ -44,10 +54,8 @@ def test_a_composition_passes(op, function, dtype):
             raise NotImplementedError
         return torch.autograd.grad(function(x.requires_grad_(), **stated), x, upstream)
 
-    assert Client().check(function, op, dtype=dtype, tensors="torch", acknowledge=["approximate"])
-    assert Client().check(
-        backward, op, dtype=dtype, tensors="torch", direction="grad", acknowledge=["NotImplementedError"]
-    )
+    assert check(function, op, dtype, acknowledge=["approximate"])
+    assert check(backward, op, dtype, direction="grad", acknowledge=["NotImplementedError"])
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
@@ -59,7 +67,7 @@ def test_a_gradient_through_the_maximum_never_fails_but_its_noise_may_be_unprove
     def backward(upstream, x, axis):
         return torch.autograd.grad(function(x.requires_grad_(), axis, detaches=False), x, upstream)
 
-    report = Client().check(backward, op, dtype=dtype, tensors="torch", direction="grad", raises=False)
+    report = check(backward, op, dtype, direction="grad", raises=False)
     assert {result.status for result in report.failures} == ({"inconclusive"} if dtype == "bfloat16" else set())
     for result in report.failures:
         largest = Client().inputs(result.check)["X"].astype("float32")

@@ -42,11 +42,18 @@ def _non_finite(draw: Draw) -> Array:
     return values
 
 
-def _designs(change: Callable[[Array], Array] = np.asarray) -> dict[str, Design]:
+def _mostly_saturating(draw: Draw) -> Array:
+    # Where every slope is next to zero, a correct gradient from the rounded output would prove nothing.
+    values = _LARGE(draw)
+    values.flat[3::8] = 0.5
+    return values
+
+
+def _designs(change: Callable[[Array], Array] = np.asarray, large: Make = _LARGE) -> dict[str, Design]:
     def design(make: Make) -> Design:
         return lambda shapes, _: everywhere(shapes, lambda draw: change(make(draw)))
 
-    makers = {"marked": _curve, "normal": bell(), "large": _LARGE, "small": _SMALL, "non_finite": _non_finite}
+    makers = {"marked": _curve, "normal": bell(), "large": large, "small": _SMALL, "non_finite": _non_finite}
     return {name: design(make) for name, make in makers.items()}
 
 
@@ -59,7 +66,7 @@ def activation_space(options: Mapping[str, tuple[Any, ...]], is_positive: bool) 
     def outline(point: Point) -> Outline:
         return Outline({"X": _shape(point)}, {name: point[name] for name in options})
 
-    return _space(outline, options, designs=_designs(np.abs if is_positive else np.asarray))
+    return _space(outline, options, designs=_designs(np.abs if is_positive else np.asarray, _mostly_saturating))
 
 
 def cast_space() -> Space:

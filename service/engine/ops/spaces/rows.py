@@ -140,6 +140,13 @@ def _mixed_logits(draw: Draw) -> Array:
     return values
 
 
+def _marked_upstream(draw: Draw) -> Array:
+    # The last term's gradient may cancel by chance. A large first one keeps a lone row conclusive then.
+    values = exact_terms(4, axes=[1])(draw)
+    values[:, 0] = -values[:, -1] / 2
+    return values
+
+
 def softmax_space() -> Space:
     def outline(point: Point) -> Outline:
         shape, axis = _around_columns(point)
@@ -152,9 +159,8 @@ def softmax_space() -> Space:
 
         return by_slot
 
-    marked_upstream = exact_terms(4, axes=[1])
     designs = {
-        "marked": design(_mixed_logits, marked_upstream),
+        "marked": design(_mixed_logits, _marked_upstream),
         "normal": design(bell(2)),
         "peaked": design(_peaked_logits),
         "masked": design(_masked_logits),
