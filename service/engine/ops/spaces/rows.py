@@ -143,7 +143,8 @@ def _mixed_logits(draw: Draw) -> Array:
 def _marked_upstream(draw: Draw) -> Array:
     # The last term's gradient may cancel by chance. A large first one keeps a lone row conclusive then.
     values = exact_terms(4, axes=[1])(draw)
-    values[:, 0] = -values[:, -1] / 2
+    if len(values) == 1:
+        values[0, 0] = -values[0, -1] / 2
     return values
 
 
