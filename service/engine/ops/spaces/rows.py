@@ -140,7 +140,7 @@ def _mixed_logits(draw: Draw) -> Array:
     return values
 
 
-def _marked_upstream(draw: Draw) -> Array:
+def _exact_upstream(draw: Draw) -> Array:
     # The last term's gradient may cancel by chance. A large first one keeps a lone row conclusive then.
     values = exact_terms(4, axes=[1])(draw)
     if len(values) == 1:
@@ -161,7 +161,7 @@ def softmax_space() -> Space:
         return by_slot
 
     designs = {
-        "marked": design(_mixed_logits, _marked_upstream),
+        "marked": design(_mixed_logits, _exact_upstream),
         "normal": design(bell(2)),
         "peaked": design(_peaked_logits),
         "masked": design(_masked_logits),
