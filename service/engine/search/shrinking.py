@@ -109,8 +109,15 @@ class Shrinker:
             if is_forward and min(lengths) > 1 and math.prod(lengths) <= kept.most:
                 merged = self.best.at({kept.name: math.prod(lengths), emptied.name: 1})
                 yield from self._first(iter([self.best.at({emptied.name: 1}), merged]))
-            elif order[kept.name] == 0 and lengths[0] == 1 < lengths[1]:
-                yield from self._try(self.best.at({kept.name: lengths[1], emptied.name: 1}))
+            elif order[kept.name] < order[emptied.name] and lengths[0] == 1 < lengths[1]:
+                moved = self.best.at({kept.name: lengths[1], emptied.name: 1})
+                if order[kept.name] == 0 or self._is_best_by_other_sizes(moved):
+                    yield from self._try(moved)
+
+    def _is_best_by_other_sizes(self, candidate: Candidate) -> bool:
+        """Axes of length 1 are left out, so one case may have 701 planes or, more plainly, 701 rows."""
+        check = self.subject.check(candidate)
+        return check is not None and check.name == self.result.check
 
     def _find_threshold(self, name: str) -> Steps[None]:
         # Ascending, since short cases are cheap and a fault need not show at every length past its threshold.

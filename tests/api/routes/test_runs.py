@@ -132,7 +132,7 @@ def test_known_failures_are_counted_apart_and_one_that_passes_is_pointed_out(htt
         ('{"labels": ["a=1", "a=2"]}', "given twice"),
         ('{"seed": 1, "seed": 2}', "given twice"),
         ('{"select": "*", "backends": "numpy,faulty"}', "BF16CHECK_MAX_RUN_RESULTS"),
-        ('{"select": "matmul.*,conv*", "repeat": 1000}', "BF16CHECK_MAX_CASE_FLOPS"),
+        ('{"select": "matmul.*", "repeat": 1000}', "BF16CHECK_MAX_CASE_FLOPS"),
         ("[]", "Expected a JSON object"),
         ("suite=smoke", "not valid JSON"),
     ],
