@@ -94,8 +94,9 @@ def test_every_kind_that_shows_in_one_run_has_a_fault():
     assert {cause for each in FAULTY for cause in each.causes} == kinds == set(ONE_OF_EACH_KIND)
 
 
-@each_of(FAULTY)
+@each_of(list(FAULTY)[::4])
 def test_a_faulty_kernel_is_caught(kernel):
+    """A sample. The whole scoreboard is below, among the slow tests."""
     assert any(result.status == "failed" for result in verdicts(kernel, "standard")), kernel.description
 
 

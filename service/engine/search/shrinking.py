@@ -106,7 +106,7 @@ class Shrinker:
         for kept, emptied in permutations(self.subject.space.sizes, 2):
             lengths = self.best.point[kept.name], self.best.point[emptied.name]
             is_forward = (lengths[0], -order[kept.name]) > (lengths[1], -order[emptied.name])
-            if is_forward and min(lengths) > 1 and math.prod(lengths) <= kept.most:
+            if (is_forward or order[kept.name] == 0) and min(lengths) > 1 and math.prod(lengths) <= kept.most:
                 merged = self.best.at({kept.name: math.prod(lengths), emptied.name: 1})
                 yield from self._first(iter([self.best.at({emptied.name: 1}), merged]))
             elif order[kept.name] < order[emptied.name] and lengths[0] == 1 < lengths[1]:

@@ -88,7 +88,9 @@ def test_random_cases_vary_every_attribute_and_optional_slot(op):
 
 
 @pytest.mark.parametrize("op", OPS)
-@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32"])
+@pytest.mark.parametrize(
+    "dtype", ["bfloat16", *(pytest.param(each, marks=pytest.mark.extras) for each in ("float16", "float32"))]
+)
 def test_numpy_kernels_are_single_on_random_cases(op, dtype):
     cases = random_cases(op, dtype)
     results = [run_case(case, BACKENDS["numpy"], None, Policy(require="single"))[0] for case in cases]

@@ -87,13 +87,13 @@ def test_every_check_passes_at_single_and_rejects_zeros_with_three_seeds(op):
 @pytest.mark.extras
 @every_op
 def test_generated_checks_are_well_formed_pass_at_single_and_reject_zeros(op):
-    """Every bfloat16 check is run, and every fifth of the others."""
+    """Every seventh is run. benchmarks/suites.py runs them all."""
     checks, limits = generated_checks(op), Limits(Settings().max_case_bytes, Settings().max_case_flops)
     for number, check in enumerate(checks):
         assert re.fullmatch(rf"{op}\.[a-z0-9_]+(\.float16|\.float32)?(\.grad)?", check.name)
         assert find_check(check.name) is check
         limits.admit(check.signature)
-        if check.dtype == "bfloat16" or number % 5 == 0:
+        if number % 7 == 0:
             case = check.case()
             outputs = correct_outputs(case)
             assert_passes(case, outputs, check.name)

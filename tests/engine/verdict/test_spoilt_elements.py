@@ -96,6 +96,9 @@ def passing_spoils(case, random):
         if is_same or is_next_to_infinity or is_limit or is_tie_under_infinity(case, slot, place):
             continue
         result = judge(case, {slot: spoilt.reshape(spec.shape)}, Policy())
+        if math.isinf(got) and [finding.cause for finding in result.findings] == ["flush_to_zero"]:
+            # A flushed divisor does give infinity, which only the default policy allows.
+            result = judge(case, {slot: spoilt.reshape(spec.shape)}, Policy(subnormals="preserve"))
         if result.status == "passed" and not (not math.isfinite(got) and has_no_single_value(case, result)):
             yield f"{slot}[{place}] = {got} for {reference[place]} in {describe(case)}"
 
