@@ -45,6 +45,8 @@ class Call:
     """The results for which the function is given memory."""
     gaps: dict[str, float] = field(default_factory=dict)
     """By input, a number to put around it in place of the poison."""
+    unfilled: list[str] = field(default_factory=list)
+    """The optional slots that the check leaves empty, though their parameters have no default."""
 
     @property
     def layouts(self) -> dict[str, str]:
@@ -82,7 +84,8 @@ class Caller:
 
     def plan(self, check: CheckInfo) -> Call:
         """Gives the call that runs a check. Raises `Skip` if the function cannot be told what the check needs."""
-        call = Call(check)
+        expected = self.parameters.slots_without_default
+        call = Call(check, unfilled=[slot for slot in expected if _slot_value(check.inputs, slot) is None])
         self._add_attributes(call)
         self._leave_out_slots(call)
         self._add_out(call)

@@ -47,6 +47,11 @@ class Parameters:
         return slot in self.slots_by_position or slot in self.slots_by_keyword
 
     @property
+    def slots_without_default(self) -> list[str]:
+        by_keyword = [slot for slot, name in self.slots_by_keyword.items() if needs_value(self.keywords[name])]
+        return self.slots[: self.fewest_by_position] + by_keyword
+
+    @property
     def has_setting_for_tensor(self) -> bool:
         """Whether a required tensor lands in a parameter such as `axis` or `inplace=False`."""
         return not all(self._may_be_tensor(each) for each in self._leading)

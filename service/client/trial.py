@@ -52,6 +52,8 @@ class Raised(Exception):
     def __init__(self, call: Call, error: Exception) -> None:
         stated = ", ".join(f"{slot} is {layout}" for slot, layout in call.layouts.items())
         hint = f" (Here {stated}. If the function is not meant for that, say so with `layouts=`.)" if stated else ""
+        if absent := " or ".join(call.unfilled):
+            hint += f" (This case has no {absent}, so None was passed. To skip such cases, raise NotImplementedError.)"
         super().__init__(f"The function raised {type(error).__name__}: {error}{hint}")
         self.error = error
 

@@ -25,7 +25,8 @@ def trigger_of(shrinker: Shrinker, thresholds: list[Threshold] | None) -> Trigge
     best, subject = shrinker.best, shrinker.subject
     plainest = subject.space.plainest
     options = {name: best.point[name] for name in subject.space.options if best.point[name] != plainest[name]}
-    needs = [f"{name}={value!r}" for name, value in options.items()]
+    left_out = {slot.name for slot in subject.op.inputs if options.get(slot.name) is False}
+    needs = [f"{name} left out" if name in left_out else f"{name}={value!r}" for name, value in options.items()]
     needs += [f"{_TENSORS.get(slot, slot)} in the layout {layout}" for slot, layout in best.layouts.items()]
     needs += [f"the {best.values} values"] if best.values else []
     fails = "fails" if shrinker.result.status == "failed" else "ends in an error"

@@ -92,6 +92,17 @@ def test_an_exception_is_shrunk_too():
     assert report.results[0].reason.startswith("It ends in an error from 513 columns; 512 passes. The function raised")
 
 
+@pytest.mark.parametrize(
+    "needs_scale",
+    [lambda x, scale: rms_norm(x, scale.copy()), lambda x, *, weight: rms_norm(x, weight.copy())],
+    ids=["by position", "by keyword"],
+)
+def test_a_function_that_needs_an_optional_input_is_told_why_it_got_none(needs_scale):
+    [result] = Client().search(needs_scale, "rms_norm", cases=500, raises=False, acknowledge=True).results
+    assert result.search.trigger.summary == "ends in an error with Scale left out, whatever the sizes"
+    assert "This case has no Scale, so None was passed." in result.reason
+
+
 def test_skipped_cases_are_counted_and_a_search_that_judged_nothing_does_not_pass():
     with pytest.warns(UntestedWarning, match="axis"):
         report = Client().search(
