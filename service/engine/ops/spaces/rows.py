@@ -124,6 +124,15 @@ def _peaked_logits(draw: Draw) -> Array:
     return with_peaks(draw.normal(), draw, between(100, 120))
 
 
+def _peaks_and_runners_up(draw: Draw) -> Array:
+    """Gives every third row a second peak, since a row with one peak has no gradient to speak of."""
+    values = _peaked_logits(draw)
+    rows = np.flatnonzero(draw.row_numbers() % 3 == 2)
+    peaks = values[rows].argmax(axis=1)
+    values[rows, peaks - 1] = values[rows, peaks] - 1
+    return values
+
+
 def _masked_logits(draw: Draw) -> Array:
     """Gives rows of -inf but for two logits: the last ones, and in the odd rows the first ones."""
     columns = np.arange(draw.shape[1])
@@ -163,7 +172,7 @@ def softmax_space() -> Space:
     designs = {
         "marked": design(_mixed_logits, _exact_upstream),
         "normal": design(bell(2)),
-        "peaked": design(_peaked_logits),
+        "peaked": design(_peaks_and_runners_up),
         "masked": design(_masked_logits),
         "large": design(bell(2, mean=200), times(_UPSTREAM, 2.0**40, 2.0**10)),
         "small": design(bell(2, mean=-200), times(_UPSTREAM, 2.0**-40, 2.0**-4)),
