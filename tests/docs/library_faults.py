@@ -25,11 +25,20 @@ AS_AVX2 = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"} if HAS_A
 @dataclass(frozen=True)
 class Fault:
     text: str
-    globs: list[str]
+    checks: str
+    """The table's cell."""
     dtypes: tuple[str, ...]
     outcome: str
     """The grade of a check that fails, or `error`."""
     snippet: str
+
+    @property
+    def globs(self):
+        return re.findall(r"`(.+?)`", self.checks)
+
+    @property
+    def globs_on_every_cpu(self):
+        return re.findall(r"`(.+?)`", self.checks.partition("on some CPUs")[0])
 
     def covers(self, name, dtype):
         return dtype in self.dtypes and any(fnmatchcase(name, glob) for glob in self.globs)
@@ -50,9 +59,9 @@ def documented(backend):
     shared, *snippets = re.split(r"^(?=# \d+\. )", re.search(r"```python\n(.*?)```", section, re.S)[1], flags=re.M)
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in re.findall(r"^\| \d+ \|.*", section, re.M)]
     faults = []
-    for (number, text, globs, dtypes, outcome), snippet in zip(rows, snippets, strict=True):
+    for (number, text, checks, dtypes, outcome), snippet in zip(rows, snippets, strict=True):
         assert snippet.startswith(f"# {number}. ")
-        faults.append(Fault(text, re.findall(r"`(.+?)`", globs), DTYPE_GROUPS.get(dtypes, (dtypes,)), outcome, snippet))
+        faults.append(Fault(text, checks, DTYPE_GROUPS.get(dtypes, (dtypes,)), outcome, snippet))
     return shared, faults
 
 
@@ -60,7 +69,7 @@ def checks_to_show(backend):
     """Gives the written checks of `standard`, and the generated ones of each pattern that matches none of those."""
     checks = written_checks(suite="standard")
     for fault in documented(backend)[1]:
-        for glob in fault.globs:
+        for glob in fault.globs_on_every_cpu:
             if not any(fnmatchcase(check.name, glob) and check.dtype in fault.dtypes for check in checks):
                 checks += [check for check in select_checks(globs=[glob]) if check.dtype in fault.dtypes]
     return checks

@@ -83,6 +83,10 @@ def test_standard_finds_the_documented_faults_and_no_others(backend, environment
     assert [result for result in unpassed if not any(fault.explains(result) for fault in faults)] == []
     assert sum(result["status"] == "passed" for result in results) > len(results) / 4
     if HAS_AVX2 and not environment:
-        for fault in faults:
-            for glob in fault.globs if fault.is_in_installed_release else ():
-                assert any(fault.explains(each) and fnmatchcase(each["check"], glob) for each in unpassed), glob
+        not_shown = [
+            glob
+            for fault in faults
+            for glob in (fault.globs_on_every_cpu if fault.is_in_installed_release else ())
+            if not any(fault.explains(each) and fnmatchcase(each["check"], glob) for each in unpassed)
+        ]
+        assert not_shown == []
