@@ -15,8 +15,8 @@ from ..ops.spaces.space import Point, Size, Space
 from ..tensors.layouts import fits
 from .candidate import Candidate, Subject
 
-_ELEMENT_CAPS = {2**13: 400, 2**16: 330, 2**18: 180, 2**20: 70, 2**22: 20, 2**24: 6, 2**26: 2}
-"""The most elements of a case, with the odds of each cap. They give the large ones about equal shares of the time."""
+_ELEMENT_CAPS = {2**13: 1400, 2**16: 330, 2**18: 180, 2**20: 70, 2**22: 20, 2**24: 6, 2**26: 2}
+"""The most elements of a case, with the odds of each cap. They give the caps about equal shares of the time."""
 _MOST_JUDGED = 2**22
 """Elements. A larger case is drawn only if its inputs can repeat."""
 _MOST_FLOPS = 1e10
@@ -57,7 +57,7 @@ def _draw(subject: Subject, random: Random, seed: int, number: int) -> Candidate
         point[name] = random.choice((*values, *space.further.get(name, ()))) if is_changed else values[0]
     point |= random.choice(list(space.variants.values()))
 
-    if number > _SMALL_CASES and random.random() < 0.1:
+    if number > _SMALL_CASES and random.random() < 0.05:
         return Candidate(point | _one_far_size(space, random), seed)
     multiple = random.choice((1, 1, 1, 1, 8, 16, 64))
     point |= {size.name: _short_length(size, random, multiple) for size in space.sizes}
@@ -112,7 +112,7 @@ def _long_length(size: Size, random: Random, most: int, multiple: int) -> int:
     top = math.log2(max(most, 2))
     exponent = max(top - random.expovariate(0.5), 1) if random.random() < 0.7 else random.uniform(1, top)
     near, power = int(2**exponent), 2 ** int(exponent)
-    match random.randrange(5):
+    match random.randrange(6):
         case 0:
             length = power + random.choice((-1, 0, 0, 1))
         case 1:
@@ -124,6 +124,8 @@ def _long_length(size: Size, random: Random, most: int, multiple: int) -> int:
             known = (*size.checked, *(GRID_LIMIT * 2**shift + 1 for shift in range(11)))
             close = [each for each in known if near / 4 <= each <= 2 * near]
             length = min(close, default=near, key=lambda each: abs(each - near))
+        case 4:
+            length = near | 1
         case _:
             length = near
     return max(-(-min(length, size.most) // multiple) * multiple, 1)
