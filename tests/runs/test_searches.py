@@ -38,7 +38,7 @@ def test_a_request_that_cannot_be_searched_is_refused(http, fields, words):
 
 @pytest.mark.extras
 def test_the_command_shrinks_a_fault_and_a_crash_and_its_line_reproduces_them():
-    with running_server(FAULTY, workers=1) as server, client_of(server) as http:
+    with running_server([*FAULTY, "serve"], workers=1) as server, client_of(server) as http:
         options = "--backend", "faulty", "--dtype", "bfloat16", "--direction", "forward", "--url", server.url
         done = bf16check("search", "log_softmax", "--seconds", 60, *options)
         assert done.returncode == 1
