@@ -9,12 +9,15 @@ import numpy as np
 
 from ..floats.formats import FLOAT32, Array, FloatFormat, format_of
 from ..tensors.specs import GRAD, list_slot
+from ..tensors.threads import map_one_ahead, may_use_threads
 from .interval import Interval
 from .precision import REFERENCE, Precision
 from .roles import FormatRoles
 from .tiles import ALL, REFERENCE_TILE, Cuts, Grid, Part, as_part, distinct
 
 _PATTERNS = 2**16
+_WORTH_A_THREAD = 2**20
+"""Elements."""
 _MANY_ROWS, _SHORT_ROW = 256, 32
 
 
@@ -165,8 +168,10 @@ class Formula:
         """Yields the rows and columns of each tile of an output that is not empty, with its flat reference."""
         slot = self._lone_16_bit_input()
         if slot is None:
-            for rows, columns in self.grid.tiles():
-                yield rows, columns, self.restricted(rows, columns).reference()
+            # A product's tiles are large, and BLAS has threads of its own.
+            is_worth_a_thread = not self.grid.cuts.column_axes and self.rows * self.row_length >= _WORTH_A_THREAD
+            apply = map_one_ahead if is_worth_a_thread and may_use_threads() else map
+            yield from apply(lambda tile: (*tile, self.restricted(*tile).reference()), self.grid.tiles())
             return
         array = self.inputs[slot]
         patterns = np.arange(_PATTERNS, dtype=np.uint16).view(array.dtype).reshape(-1, *array.shape[1:])

@@ -1,7 +1,6 @@
 """SHA-256 of tensors: of their little-endian bytes in C order, whatever their layout in memory."""
 
 import hashlib
-import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -9,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from ..floats.formats import Array
+from .threads import may_use_threads
 
 _WORTH_A_THREAD_BYTES = 2**21
 
@@ -34,10 +34,10 @@ def digest_all(tensors: Mapping[str, Array]) -> str:
 def start_digest_all(tensors: Mapping[str, Array]) -> Callable[[], str]:
     """Takes tensors by slot, and gives a function that returns their `digest_all`.
 
-    Large ones are hashed on another thread meanwhile, unless this process is to keep to one, as a worker may be.
+    Large ones are hashed on another thread meanwhile.
     """
     size = sum(array.nbytes for array in tensors.values())
-    if size < _WORTH_A_THREAD_BYTES or os.environ.get("OMP_NUM_THREADS") == "1":
+    if size < _WORTH_A_THREAD_BYTES or not may_use_threads():
         return partial(digest_all, tensors)
     thread = ThreadPoolExecutor(1)
     hashing = thread.submit(digest_all, tensors)

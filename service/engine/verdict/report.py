@@ -62,7 +62,8 @@ class OutputReport(ResponseModel):
     elements: int
     outside: int = Field(description="Elements outside the interval of the required grade.")
     unjudged: int = Field(
-        description="Elements with no single right value: integer casts of what no integer holds, and an allowed NaN."
+        description="Elements with no single right value: integer casts of what no integer holds, and an allowed NaN. "
+        "In a periodic check, also those after the period that failed."
     )
     unproven: int = Field(0, description="Elements far from the reference that only a very wide interval holds.")
     correctly_rounded: float = Field(description="The fraction of the judged elements.")

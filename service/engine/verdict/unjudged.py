@@ -28,7 +28,10 @@ class ElementCounts:
         """Gives one sentence for each count that is not zero."""
         sentences = []
         if self.unjudged:
-            sentences.append(f"Not judged: {self.unjudged} of {self.elements} elements have no single right value.")
+            sentences.append(
+                f"Not judged: {self.unjudged} of {self.elements} elements, which have no single right value "
+                "or follow a failed period."
+            )
         if self.unproven:
             sentences.append(
                 f"Unproven: {self.unproven} of {self.elements} elements are far from the reference, "

@@ -5,7 +5,7 @@ import pytest
 
 from bf16check.engine.cases import reference
 from bf16check.engine.cases.catalog import find_check
-from bf16check.engine.intervals import tiles
+from bf16check.engine.intervals import formula, tiles
 from bf16check.engine.verdict.judge import judge
 from bf16check.engine.verdict.policy import Policy
 from tests.cases import NUMPY, kinds, reference_of, stored, verdict
@@ -47,6 +47,19 @@ def test_tiles_change_no_figure_of_a_verdict(op, monkeypatch):
             in_tiles = judge(case, outputs, Policy())
         assert figures(in_tiles) == (counts, pytest.approx(floats, rel=1e-12)), describe(case)
     assert tiled >= 4
+
+
+@pytest.mark.parametrize("op", ["softmax", "layer_norm", "elementwise_add"])
+def test_a_reference_from_another_thread_changes_nothing(op, monkeypatch):
+    with_tiny_tiles(monkeypatch)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    random = np.random.default_rng(0)
+    for case in random_cases(op, "bfloat16")[:4]:
+        outputs = {slot: spoilt(array, random) for slot, array in NUMPY.run(case, "cpu").outputs.items()}
+        alone = judge(case, outputs, Policy())
+        with monkeypatch.context() as patches:
+            patches.setattr(formula, "_WORTH_A_THREAD", 0)
+            assert judge(case, outputs, Policy()).outputs == alone.outputs, describe(case)
 
 
 def test_a_tiled_gradient_in_another_order_is_named():
