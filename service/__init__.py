@@ -1,4 +1,7 @@
-"""bf16check tells the truth about bfloat16 arithmetic. Only the names exported here are public."""
+"""bf16check tells the truth about bfloat16 arithmetic. Only the names exported here are public.
+
+PYTEST_DONT_REWRITE: without this word, pytest warns in a program that has imported a plugin's package before it.
+"""
 
 import sys
 from importlib import import_module

@@ -63,7 +63,7 @@ def explain(error: "ValidationError", kind: str, known: Iterable[str]) -> str:
     """Gives pydantic's first complaint as one sentence. `kind` says what the fields are, such as "attribute"."""
     # A misspelt name also leaves a field missing, and the misspelling is what helps.
     first = min(error.errors(include_url=False), key=lambda each: each["type"] != "extra_forbidden")
-    if first["type"] == "model_type":
+    if first["type"] == "model_type" and not first["loc"]:
         return f"Expected a JSON object. Known {kind}s: {', '.join(known)}."
     path = ".".join(str(part) for part in first["loc"])
     if first["type"] == "extra_forbidden":

@@ -46,6 +46,12 @@ def test_from_a_wheel(source, tmp_path, monkeypatch):
     with running_server(as_a_user_would) as server, client_of(server) as http:
         assert_converts_and_checks(http)
 
+    # pytest finds the plugin by itself.
+    pip_install(tmp_path / "environment", "pytest")
+    check = "Client().check(lambda x: x.clip(0).astype(x.dtype), 'relu', select='relu.basic')"
+    (tmp_path / "test_relu.py").write_text(f"from bf16check import Client\ndef test_relu(): {check}")
+    assert "Checks: 1 passed." in run(programs / "pytest", "-Werror", "test_relu.py", env=clean_environment())
+
     # The `fleet` extra alone, with none of the packages that the tests bring along.
     pip_install(tmp_path / "environment", f"{wheel}[fleet]")
     with running_fleet([programs / "bf16check"]) as fleet:

@@ -8,14 +8,17 @@ from typing import Any, Literal
 from fastapi import Request, Response
 from pydantic import BaseModel, Field
 
+from ..errors import InvalidInput
 from ..models import RequestModel
 from ..runs.history import Which
 from ..runs.models import Run
 from ..runs.reports.junit import junit
 from ..runs.reports.markdown import run_markdown
 from ..runs.runner import Runner
+from .routing import describe, inline_schema
 
 MEDIA_TYPES = {"json": "application/json", "junit": "application/xml", "markdown": "text/markdown"}
+_LONGEST_KEY = 255
 
 
 class ReportQuery(RequestModel):
@@ -33,6 +36,27 @@ def reported(model: type[BaseModel], outputs: Sequence[str], meanings: dict[int,
     """The `responses` of a route that gives `model` as JSON, or as one of the other `outputs`."""
     content = {MEDIA_TYPES[output]: {"schema": {"type": "string"}} for output in outputs}
     return {status: {"model": model, "description": text, "content": content} for status, text in meanings.items()}
+
+
+def describe_new_run(body: type[BaseModel], example: object) -> dict[str, Any]:
+    """The `openapi_extra` of a route that makes a run of its body."""
+    extra = describe(ReportQuery, {"application/json": {"schema": inline_schema(body), "example": example}})
+    extra["parameters"].append(
+        {
+            "name": "Idempotency-Key",
+            "in": "header",
+            "description": "Makes a retry safe: the same key gives the same run.",
+            "schema": {"type": "string", "minLength": 1, "maxLength": _LONGEST_KEY},
+        }
+    )
+    return extra
+
+
+def idempotency_key(request: Request) -> str | None:
+    key = request.headers.get("idempotency-key")
+    if key is not None and not 0 < len(key) <= _LONGEST_KEY:
+        raise InvalidInput(f"An Idempotency-Key has 1 to {_LONGEST_KEY} characters.")
+    return key
 
 
 async def runner_of(request: Request) -> Runner:

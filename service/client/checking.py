@@ -15,6 +15,7 @@ from ..errors import InvalidInput
 from .calling import Caller
 from .contract import DECLARED, Contract, Layouts, Names
 from .interface import Service
+from .recording import record
 from .report import CheckFailed, Report
 from .trial import Trial
 from .untested import warn_of_untested
@@ -119,6 +120,7 @@ def _conclude(report: Report, function: Callable[..., Any], op: str, keywords: K
         case = report.trigger and report.trigger.case if result.search else result.check
         call = f"check({name}, {op!r}, select={case!r}" if case else f"search({name}, {op!r}"
         result.reproduce = f"client.{call}{keywords.spelt(result.seed)})"
+    record(report.results, raises=keywords.raises)
     _warn(report, f"{name} as {op}", keywords.acknowledge)
     if keywords.raises and not report.passed:
         raise CheckFailed(report) from trial.first_exception

@@ -21,12 +21,13 @@ from ..runs.analysis.comparison import RunComparison
 from ..runs.models import Run, RunSummary
 from ..runs.request import RunRequest
 from ..workers.spawning import embed_in_callers_program
-from . import converting, runs
+from . import converting, posting, runs
 from .arrays import arrays_by_slot
 from .checking import Keywords, check_function, search_function
 from .contract import Layouts, Names
 from .interface import connect
 from .own_shapes import Shapes, spell_cases
+from .recording import default_seed
 from .report import Report
 from .runs import RunFilter
 
@@ -102,7 +103,7 @@ class Client:
         select: str | None = None,
         shapes: Shapes | None = None,
         attrs: Mapping[str, Any] | None = None,
-        seed: int = 0,
+        seed: int | None = None,
         repeat: int = 1,
         tensors: Literal["numpy", "torch"] = "numpy",
         device: str = "cpu",
@@ -120,12 +121,14 @@ class Client:
         `UntestedWarning`, unless `acknowledge` lists that input or attribute, or is True. `select` holds globs over
         all checks of the op, in place of `suite`. `shapes`, such as [(8, 4096), (1, 4096)], takes its place too: the
         op's designed values and layouts are then checked at those shapes, with the attributes in `attrs`.
+        `seed` defaults to pytest's `--bf16check-seed`, or 0.
 
         The tensors are views, laid out as the check states, and a parameter `out` gets memory for the result.
         `layouts` names the only layouts that the function takes, such as "dense", for all slots or in a dict by slot.
         `overwrites` names the inputs that it may write to.
         """
         __tracebackhide__ = True
+        seed = default_seed() if seed is None else seed
         keywords = Keywords(
             dtype, direction, seed, repeat, tensors, device, raises, acknowledge, layouts, overwrites, policy
         )
@@ -142,7 +145,7 @@ class Client:
         cases: int | None = None,
         dtype: str = "bfloat16",
         direction: Literal["forward", "grad"] = "forward",
-        seed: int = 0,
+        seed: int | None = None,
         repeat: int = 1,
         tensors: Literal["numpy", "torch"] = "numpy",
         device: str = "cpu",
@@ -158,6 +161,7 @@ class Client:
         cases. The function and the other keywords are those of `check`.
         """
         __tracebackhide__ = True
+        seed = default_seed() if seed is None else seed
         keywords = Keywords(
             dtype, direction, seed, repeat, tensors, device, raises, acknowledge, layouts, overwrites, policy
         )
@@ -166,6 +170,14 @@ class Client:
     def start_run(self, **request: Any) -> Run:
         """Takes the fields of a run's request, such as `suite` and `backends`, and gives the run without waiting."""
         return self._service.start_run(RunRequest.parse(request, "keyword"))
+
+    def post_run(self, results: posting.Results, **fields: Any) -> Run:
+        """Takes a Report, or Results that have been judged already, stores them as one run, and gives it.
+
+        The keywords are `source`, `labels`, `known_failures`, `seed`, `problems`, `warnings` and `host`, which defaults
+        to this machine.
+        """
+        return self.get_run(self._service.post_run(posting.posted_request(results, fields)))
 
     def get_run(self, run: str | RunSummary, results: Literal["all", "problems", "none"] = "all") -> Run:
         """Takes a run, its id or "latest", and gives it as it stands now. `problems` leaves out passes and skips."""

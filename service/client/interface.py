@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ..runs.analysis.comparison import RunComparison
     from ..runs.history import Which
     from ..runs.models import Run, RunSummary
+    from ..runs.posted_request import PostedRequest
     from ..runs.request import RunRequest
     from .op_declaration import OpDeclaration
     from .runs import RunFilter
@@ -71,6 +72,9 @@ class Service(Protocol):
 
     def start_run(self, request: RunRequest) -> Run:
         """Queues a run, and gives it without waiting for it."""
+
+    def post_run(self, request: PostedRequest) -> Run:
+        """Stores results as a finished run, and gives it without them."""
 
     def get_run(self, run_id: str, which: Which) -> Run:
         """A run as it stands, with all of its results, its problems or none."""

@@ -34,6 +34,7 @@ from .runs import RunFilter, compare_results
 
 if TYPE_CHECKING:
     from ..runs.history import Which
+    from ..runs.posted_request import PostedRequest
     from .local_runs import LocalRuns
 
 
@@ -80,6 +81,9 @@ class LocalService:
 
     def start_run(self, request: RunRequest) -> Run:
         return self._runs().start_run(request)
+
+    def post_run(self, request: PostedRequest) -> Run:
+        return self._runs().post_run(request)
 
     def get_run(self, run_id: str, which: Which) -> Run:
         return self._runs().get_run(run_id, which)

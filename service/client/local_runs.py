@@ -8,6 +8,8 @@ from ..engine.verdict.result import Result
 from ..errors import InvalidInput
 from ..runs.history import LATEST, History, Which
 from ..runs.models import Run, RunSummary
+from ..runs.posted_request import PostedRequest
+from ..runs.posting import posted_run
 from ..runs.request import RunRequest
 from ..settings import Settings
 from .interface import Notify
@@ -26,6 +28,12 @@ class LocalRuns:
 
     def start_run(self, request: RunRequest) -> Run:
         return self._runtime().start_run(request, self._notify)
+
+    def post_run(self, request: PostedRequest) -> Run:
+        run, records = posted_run(request, self._settings.max_run_results)
+        with closing(History(self._settings.data_dir)) as history:
+            history.add(run, records=records)
+        return run
 
     def get_run(self, run_id: str, which: Which) -> Run:
         if run_id == LATEST and (unsaved := self._unsaved_runs(RunFilter(limit=1))):

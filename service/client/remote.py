@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from ..runs.analysis.comparison import RunComparison
     from ..runs.history import Which
     from ..runs.models import Run, RunSummary
+    from ..runs.posted_request import PostedRequest
     from ..runs.request import RunRequest
     from .op_declaration import OpDeclaration
     from .runs import RunFilter
@@ -88,12 +89,10 @@ class RemoteService:
             return self._result(_path("ops", op, "verify"), query, content=file)
 
     def start_run(self, request: RunRequest) -> Run:
-        from ..runs.models import Run
+        return self._new_run(_path("runs"), request.model_dump_json(exclude_defaults=True))
 
-        body = request.model_dump_json(exclude_defaults=True)
-        # With one key for all attempts, the server starts one run.
-        headers = {"Idempotency-Key": secrets.token_hex(16)}
-        return self._with_retries(Run, "POST", _path("runs"), params={"results": "none"}, content=body, headers=headers)
+    def post_run(self, request: PostedRequest) -> Run:
+        return self._new_run(_path("runs", "posted"), request.model_dump_json())
 
     def get_run(self, run_id: str, which: Which) -> Run:
         from ..runs.models import Run
@@ -166,6 +165,13 @@ class RemoteService:
         from ..engine.verdict.result import Result
 
         return self._connection.fetch(Result, "POST", path, params=query, **body)
+
+    def _new_run(self, path: str, body: str) -> Run:
+        from ..runs.models import Run
+
+        # With one key for all attempts, the server makes one run.
+        headers = {"Idempotency-Key": secrets.token_hex(16)}
+        return self._with_retries(Run, "POST", path, params={"results": "none"}, content=body, headers=headers)
 
     def _with_retries(self, model: type[Model], method: str, path: str, **request: Any) -> Model:
         """Makes a request that is safe to repeat, and rides out a server that restarts or is busy."""

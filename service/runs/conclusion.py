@@ -21,7 +21,7 @@ def conclude(run: Run, plan: Plan | None, outcomes: Sequence[Outcome], problems:
     fixed = [each for each in outcomes if each.status == "passed" and each.known_failure]
     problems = [*(plan.problems if plan else ()), *problems]
     if not (problems or cancelled):
-        problems += _shortfalls(run.request, plan, outcomes) if plan else ["The run was never planned."]
+        problems += _shortfalls(run.request, plan, outcomes) if plan else _without_a_plan(run, outcomes)
     reasons = [*_listed("Failed", failed), *problems, *_listed("Ended in an error or inconclusive", unjudged)]
     status: RunStatus
     if cancelled:
@@ -79,6 +79,15 @@ def _shortfalls(request: AcceptedRequest, plan: Plan, outcomes: Sequence[Outcome
     if not executed:
         return [f"No check executed. {_why_idle(plan.targets)}"]
     return []
+
+
+def _without_a_plan(run: Run, outcomes: Sequence[Outcome]) -> list[str]:
+    """Only a posted run needs none. It owes no particular check, but at least one."""
+    if not run.posted:
+        return ["The run was never planned."]
+    if any(each.status != "skipped" for each in outcomes):
+        return []
+    return [f"No check executed. {'Each posted result is a skip' if outcomes else 'No result was posted'}."]
 
 
 def _gaps(request: AcceptedRequest, plan: Plan) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """A run, as it is answered and stored."""
 
+import secrets
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
@@ -97,6 +98,17 @@ class Twins(ResponseModel):
     disagreement: Disagreement | None
 
 
+class Posted(ResponseModel):
+    """Where a run's results came from, if a caller brought them."""
+
+    source: str = Field(description="What sent them, in its own words.", examples=["pytest"])
+    sha256: str = Field(description="Of all that was posted.")
+
+
+def new_run_id(now: datetime) -> str:
+    return f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
+
+
 class RunSummary(ResponseModel):
     id: str
     status: RunStatus
@@ -109,6 +121,7 @@ class RunSummary(ResponseModel):
     request: AcceptedRequest
     counts: Counts = Field(default_factory=Counts)
     progress: Progress = Field(default_factory=Progress)
+    posted: Posted | None = Field(None, description="Null unless a caller posted its results. Then nothing ran here.")
 
     @property
     def is_finished(self) -> bool:

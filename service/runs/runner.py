@@ -2,19 +2,20 @@
 
 import asyncio
 import logging
-import secrets
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
 from ..errors import Bf16CheckError, Busy, InvalidInput, Unavailable
 from ..settings import Settings
+from ..workers.metrics import RESULTS
 from .admission import admit
 from .execution import Execution
 from .history import History
 from .jobs.router import JobRouter
-from .models import Run, RunStatus, RunSummary
+from .models import Run, RunStatus, RunSummary, new_run_id
+from .outcomes import Record
 from .plan import Plan
 from .request import RunRequest
 
@@ -58,12 +59,25 @@ class Runner:
             if waiting >= self._settings.max_queued:
                 raise Busy(f"{waiting} runs are waiting, which is BF16CHECK_MAX_QUEUED. Try again shortly.")
             now = datetime.now(UTC)
-            run_id = f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
+            run_id = new_run_id(now)
             run = Run(
                 id=run_id, status="queued", warnings=warnings, created_at=now, labels=request.labels, request=request
             )
             await asyncio.to_thread(self.history.add, run, key)
             self.enqueue(run, None)
+        return run
+
+    async def add_posted(self, run: Run, records: Sequence[Record], key: str | None) -> Run:
+        """Stores a finished run in one transaction, and gives it. A `key` that has been used gives the earlier run."""
+        async with self._accepting:
+            if key is not None and (earlier := await asyncio.to_thread(self.history.with_key, key)):
+                if earlier.posted != run.posted:
+                    raise InvalidInput(f"This Idempotency-Key belongs to run {earlier.id}, with another request.")
+                return earlier
+            await asyncio.to_thread(self.history.add, run, key, records)
+        for record in records:
+            # Not by the caller's names of backends, each of which would be a series for ever.
+            RESULTS.labels("posted", record.outcome.status).inc()
         return run
 
     def enqueue(self, run: Run, plan: Plan | None) -> None:

@@ -48,6 +48,7 @@ def test_every_example_works(http):
             if path == "/v1/runs" and method == "post":
                 assert http.get(f"{response.headers['location']}?gate=true").status_code == 200
             # Forgetting a worker needs a fleet that has one.
-            expected = {("/v1/runs", "post"): 202, ("/v1/hosts/{name}", "delete"): 404}.get((path, method), 200)
+            unusual = {"post /v1/runs": 202, "post /v1/runs/posted": 201, "delete /v1/hosts/{name}": 404}
+            expected = unusual.get(f"{method} {path}", 200)
             assert response.status_code == expected, (path, response.text)
             assert "content" in route["responses"].get(str(expected), route["responses"]["4XX"])

@@ -1,4 +1,4 @@
-"""A user's program, for the released client and command. It takes a server's URL, and prints what it saw as JSON."""
+"""A user's program, for the released client and command. It takes a URL and a posted run's id, and prints JSON."""
 
 import io
 import json
@@ -6,12 +6,14 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
+import httpx
 import numpy as np
 
 import bf16check
 from bf16check.cli.main import main
+from bf16check.runs.models import Run, RunList
 
-URL = sys.argv[1]
+URL, POSTED = sys.argv[1:]
 
 
 def command(*arguments):
@@ -58,5 +60,11 @@ failing_status, run = command("run", *select, "--require", "exact", "--json", "-
 seen["runs"] = passing_status, failing_status
 run_id, baseline_id = json.loads(run)["id"], json.loads(baseline)["id"]
 seen["comparisons"] = [command("compare", run_id, each)[0] for each in (run_id, baseline_id, "baseline.json")]
+listed, posted = (httpx.get(f"{URL}/v1/runs{path}", trust_env=False).content for path in ("", f"/{POSTED}"))
+seen["posted"] = [
+    POSTED in [each.id for each in RunList.model_validate_json(listed).runs],
+    Run.model_validate_json(posted).status,
+    command("compare", POSTED, POSTED)[0],
+]
 seen["devices"], seen["convert"] = command("devices"), command("convert", "0.33333")
 print(json.dumps(seen))

@@ -42,10 +42,12 @@ def test_a_program_for_the_release_works(released, server, http, tmp_path):
         assert cause in [finding["cause"] for finding in findings]
         expected_uploads.append(["failed", [finding["kind"] for finding in findings], 1])
     (tmp_path / "uploads.json").write_text(json.dumps(list(FAILING_UPLOADS.values())))
+    host = {"devices": [{"id": "cpu", "name": "A"}, {"id": "cuda:0", "name": "B"}]}
+    posted = http.post("/v1/runs/posted", json={"results": [{"op": "graph", "status": "passed"}], "host": host}).json()
 
     environment = clean_environment()
     environment["PYTHONPATH"] = os.pathsep.join([str(released), environment["PYTHONPATH"]])
-    command = [sys.executable, Path(__file__).with_name("released_program.py"), server.url]
+    command = [sys.executable, Path(__file__).with_name("released_program.py"), server.url, posted["id"]]
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     seen = json.loads(done.stdout)
@@ -57,6 +59,7 @@ def test_a_program_for_the_release_works(released, server, http, tmp_path):
     assert seen["uploads"] == expected_uploads
     assert any(cause not in kinds for cause, (_, kinds, _) in zip(FAILING_UPLOADS, seen["uploads"], strict=True))
     assert (seen["runs"], seen["comparisons"]) == ([0, 1], [0, 1, 1])
+    assert seen["posted"] == [True, "passed", 0]
     for name, words in (("devices", "cpu"), ("convert", "0x3eab")):
         status, printed = seen[name]
         assert (status, words in printed) == (0, True)

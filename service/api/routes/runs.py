@@ -12,7 +12,7 @@ from ...engine.backends import require_known_kind
 from ...engine.options import DeviceId
 from ...engine.tensors.json import parse_json
 from ...engine.verdict.result import Status
-from ...errors import InvalidInput, NotFound, TooLarge, quote
+from ...errors import NotFound, TooLarge, quote
 from ...models import RequestModel
 from ...runs.analysis.comparison import RunComparison, compare
 from ...runs.history import LATEST, Which
@@ -21,29 +21,27 @@ from ...runs.outcomes import matrix
 from ...runs.reports.markdown import comparison_markdown
 from ...runs.request import RunRequest
 from ...runs.runner import Runner
-from ..reporting import MEDIA_TYPES, ReportQuery, reported, run_response, runner_of, spliced
-from ..routing import describe, inline_schema, json_response, new_router, read_body, read_query
+from ..reporting import (
+    MEDIA_TYPES,
+    ReportQuery,
+    describe_new_run,
+    idempotency_key,
+    reported,
+    run_response,
+    runner_of,
+    spliced,
+)
+from ..routing import describe, json_response, new_router, read_body, read_query
 
 router = new_router("runs")
 
 RunId = Annotated[str, Path(alias="id", description="Or `latest`.", examples=[LATEST])]
 Cursor = Annotated[str | None, Field(pattern="^[0-9]{1,18}$", description="The `next` of the page before.")]
 
-_LONGEST_KEY = 255
 _LARGEST_REQUEST = 2**20
 _REPORTS = ("junit", "markdown")
 _GATED = {409: "With `gate=true`: any status but `passed`."}
-_START = describe(
-    ReportQuery, {"application/json": {"schema": inline_schema(RunRequest), "example": {"select": ["softmax.basic"]}}}
-)
-_START["parameters"].append(
-    {
-        "name": "Idempotency-Key",
-        "in": "header",
-        "description": "Makes a retry safe: the same key gives the same run.",
-        "schema": {"type": "string", "minLength": 1, "maxLength": _LONGEST_KEY},
-    }
-)
+_START = describe_new_run(RunRequest, {"select": ["softmax.basic"]})
 
 
 class ListQuery(RequestModel):
@@ -78,9 +76,7 @@ class CompareQuery(RequestModel):
 )
 async def start_run(request: Request) -> Response:
     """Runs a suite or a selection of checks. With no body, it runs `smoke` on the default backends."""
-    query, key = read_query(request, ReportQuery), request.headers.get("idempotency-key")
-    if key is not None and not 0 < len(key) <= _LONGEST_KEY:
-        raise InvalidInput(f"An Idempotency-Key has 1 to {_LONGEST_KEY} characters.")
+    query, key = read_query(request, ReportQuery), idempotency_key(request)
     body = await read_body(request, "max_json_bytes")
     if len(body) > _LARGEST_REQUEST:
         raise TooLarge(f"A run's request may have {_LARGEST_REQUEST} bytes. Use globs in place of lists of names.")

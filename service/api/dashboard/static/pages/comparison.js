@@ -7,7 +7,7 @@ import { links } from "../core/links.js";
 import { live } from "../core/live.js";
 import { gradeBadge, resultBadge, statusBadge, toneOf } from "../parts/badges.js";
 import { facts, heading, muted, notice, panel, table } from "../parts/layout.js";
-import { where } from "../parts/result-table.js";
+import { checkLink, where } from "../parts/result-table.js";
 import { isUnfinished, labelList, runLink, runTrail, scope } from "../parts/run-summary.js";
 
 const FIRST_ROWS = 20;
@@ -68,7 +68,7 @@ function summary({ run, baseline, comparison }) {
       "article",
       { class: "card" },
       h("header", {}, h("h3", {}, title, " ", runLink(each.id)), statusBadge(each.status)),
-      muted(`${scope(each.request)} · ${moment(each.created_at)}`),
+      muted(`${scope(each)} · ${moment(each.created_at)}`),
       labelList(each.labels),
     );
   const totals = Object.entries(TITLES).map(([name, title]) => [title, count(comparison[name].length)]);
@@ -101,11 +101,7 @@ function changeTable(changes, { run, baseline, by_host: showsHost }) {
       : muted("not run");
   return table(changes, {
     Check: ({ check, before, after }) =>
-      h(
-        "a",
-        { class: "check-name", href: after ? links.result(run, after.index) : links.result(baseline, before.index) },
-        check,
-      ),
+      checkLink(check, after ? links.result(run, after.index) : links.result(baseline, before.index)),
     Backend: (change) => where(change, showsHost),
     Before: ({ before }) => side(baseline, before),
     After: ({ after }) => side(run, after),

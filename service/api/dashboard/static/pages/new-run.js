@@ -1,6 +1,6 @@
 // The form that starts a run. With `?like=ID` it starts out as that run's request.
 
-import { get, send } from "../core/api.js";
+import { Refusal, get, send } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { unique } from "../core/format.js";
 import { links } from "../core/links.js";
@@ -11,7 +11,12 @@ import { heading, muted } from "../parts/layout.js";
 const DEFAULTS = { suite: "smoke", require: "staged", backends: [], labels: {} };
 
 export function newRunPage({ query: { like }, signal }) {
-  const earlier = async () => (await get(`v1/runs/${encodeURIComponent(like)}`, { results: "none" }, signal)).request;
+  async function earlier() {
+    const { request, posted } = await get(`v1/runs/${encodeURIComponent(like)}`, { results: "none" }, signal);
+    if (posted) throw new Refusal(`This server cannot run those checks again: ${posted.source} posted their results.`);
+    return request;
+  }
+
   return [
     heading("Start a run", { trail: [["Runs", links.runs()]] }),
     live({ signal, load: () => (like ? earlier() : DEFAULTS), draw: (request) => runForm(request, signal) }),

@@ -13,7 +13,9 @@ import { runTrail } from "../parts/run-summary.js";
 
 export function resultPage({ id, index, signal }) {
   async function load() {
-    const result = await get(`v1/runs/${id}/results/${index}`, {}, signal);
+    const run = await get(`v1/runs/${id}`, { results: "none" }, signal);
+    const result = await get(`v1/runs/${run.id}/results/${index}`, {}, signal);
+    if (run.posted) return { result, check: null }; // Its names are the caller's own.
     // The history may be older than the catalogue of checks.
     const name = result.search ? result.search.trigger?.case : result.check;
     const check = name ? await get(`v1/checks/${encodeURIComponent(name)}`, {}, signal).catch(() => null) : null;
@@ -143,7 +145,7 @@ function details(result, check) {
     Seed: result.seed,
     Implementation: result.implementation,
     "Time of the kernel": result.kernel_seconds !== null && duration(result.kernel_seconds),
-    "Time of the check": duration(result.seconds),
+    "Time of the check": result.seconds > 0 && duration(result.seconds),
   };
   return panel("Details", null, facts(values));
 }

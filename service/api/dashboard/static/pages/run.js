@@ -8,7 +8,7 @@ import { live } from "../core/live.js";
 import { gradeBadge } from "../parts/badges.js";
 import { actions } from "../parts/controls.js";
 import { countList } from "../parts/counts.js";
-import { environmentPanel, requestPanel } from "../parts/environment.js";
+import { environmentPanel, postedPanel, requestPanel } from "../parts/environment.js";
 import { heading, muted, panel, retitle, table, warnings } from "../parts/layout.js";
 import { matrix, mergeCells } from "../parts/matrix.js";
 import { resultTable, where } from "../parts/result-table.js";
@@ -70,7 +70,12 @@ export function runPage({ id: askedId, query, signal }) {
         ),
       hasHosts && cells.length > 0 && hostsPanel(id, cells),
       cells.length > 0 && matrixPanel(id, cells, host, chooseHost),
-      h("div", { class: "halves" }, requestPanel(run.request), environmentPanel(run.environment)),
+      h(
+        "div",
+        { class: "halves" },
+        run.posted ? postedPanel(run) : requestPanel(run.request),
+        environmentPanel(run.environment, run.posted ? "Library" : "Backend"),
+      ),
     ];
   }
 
@@ -96,7 +101,7 @@ function toolbar(run, handler) {
       { class: "row" },
       isUnfinished(run) && h("button", { onclick: cancel }, "Cancel run"),
       h("a", { class: "button", href: links.baselines(run.id) }, "Compare with…"),
-      h("a", { class: "button", href: links.newRun({ like: run.id }) }, "Run again…"),
+      !run.posted && h("a", { class: "button", href: links.newRun({ like: run.id }) }, "Run again…"),
     ),
     h("div", { class: "row" }, h("span", { class: "muted caption" }, "Download"), REPORTS.map(report)),
   );

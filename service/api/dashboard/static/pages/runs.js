@@ -57,7 +57,7 @@ function runTable(runs, choose) {
       h("small", { class: "whole" }, moment(run.created_at)),
     ],
     Status: (run) => statusBadge(run.status),
-    Checks: (run) => [scope(run.request), labelList(run.labels)],
+    Checks: (run) => [scope(run), labelList(run.labels)],
     Results: (run) => [
       isUnfinished(run) &&
         h("div", { class: "progress" }, progressBar(run), h("small", {}, progressText(run.progress))),

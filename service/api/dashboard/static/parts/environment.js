@@ -1,10 +1,11 @@
 // What a run was asked for, and what it ran on.
 
 import { h } from "../core/dom.js";
-import { facts, panel } from "./layout.js";
+import { facts, muted, panel } from "./layout.js";
+
+const list = (values) => values.length > 0 && values.join(", ");
 
 export function requestPanel(request) {
-  const list = (values) => values.length > 0 && values.join(", ");
   const values = {
     Suite: request.suite,
     Search: request.search_seconds && `${request.search_seconds} s on each device`,
@@ -25,14 +26,27 @@ export function requestPanel(request) {
   return panel("Request", null, facts(values));
 }
 
-export function environmentPanel({ hosts }) {
-  const host = (each) =>
-    hosts.length === 1 ? hostFacts(each) : h("details", {}, h("summary", {}, each.name), hostFacts(each));
+export function postedPanel({ posted, request }) {
+  const values = {
+    Source: posted.source,
+    Backends: list(request.backends),
+    "Known failures": list(request.known_failures),
+    Seed: request.seed,
+  };
+  return panel("Posted results", muted("Stored as the caller reported them"), facts(values));
+}
+
+/** `libraryWord` says what the names of the hosts' `libraries` are. */
+export function environmentPanel({ hosts }, libraryWord) {
+  const host = (each) => {
+    const shown = hostFacts(each, libraryWord);
+    return hosts.length === 1 ? shown : h("details", {}, h("summary", {}, each.name), shown);
+  };
   return hosts.length > 0 && panel("Environment", null, hosts.map(host));
 }
 
-function hostFacts({ name, version, python, threads, devices, cuda, cudnn, libraries, plugins = [] }) {
-  const library = ([backend, release]) => [`Backend ${backend}`, release ?? "Not available"];
+function hostFacts({ name, version, python, threads, devices, cuda, cudnn, libraries, plugins = [] }, libraryWord) {
+  const library = ([key, release]) => [`${libraryWord} ${key}`, release ?? "Not available"];
   const plugin = (each) => [
     `Plugin ${each.name} (${each.kind})`,
     `${each.package} ${each.version}, ${each.error ? "not loaded" : `source ${each.source}`}`,
@@ -46,8 +60,9 @@ function hostFacts({ name, version, python, threads, devices, cuda, cudnn, libra
     cuDNN: cudnn.version_string,
     ...Object.fromEntries(Object.entries(libraries).map(library)),
     ...Object.fromEntries(plugins.map(plugin)),
-    bf16check: version,
-    Python: python,
-    Threads: threads,
+    // The host of a posted run may leave these empty.
+    bf16check: version || null,
+    Python: python || null,
+    Threads: threads || null,
   });
 }

@@ -6,6 +6,12 @@ import { links } from "../core/links.js";
 import { gradeBadge, resultBadge } from "./badges.js";
 import { muted, prose, table } from "./layout.js";
 
+const LONGEST_UNBROKEN = 60;
+
+/** The catalogue's names stay on one line. A posted one can be far longer. */
+export const checkLink = (name, href) =>
+  h("a", { class: name.length <= LONGEST_UNBROKEN && "check-name", href }, name);
+
 export function where({ backend, host, device }, showsHost) {
   return [h("span", { class: "whole" }, backend, " ", muted(device)), showsHost && h("small", { class: "line" }, host)];
 }
@@ -20,7 +26,7 @@ export function resultTable(runId, results, showsHost) {
   const cause = ({ findings, reason }) =>
     findings.find((finding) => finding.fails)?.message ?? reason ?? findings[0]?.message;
   const columns = {
-    Check: (result) => h("a", { class: "check-name", href: links.result(runId, result.index) }, result.check),
+    Check: (result) => checkLink(result.check, links.result(runId, result.index)),
     Backend: (result) => where(result, showsHost),
     Status: resultBadge,
     Grade: (result) => gradeBadge(result.grade),

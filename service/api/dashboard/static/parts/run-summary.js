@@ -16,7 +16,8 @@ export const runTrail = (id) => [
   [id, links.run(id)],
 ];
 
-export function scope({ suite, select, backends, search_seconds: searchSeconds }) {
+export function scope({ posted, request: { suite, select, backends, search_seconds: searchSeconds } }) {
+  if (posted) return `Posted by ${posted.source}`;
   const some = (names) => names.slice(0, 4).join(", ") + (names.length > 4 ? ` and ${names.length - 4} more` : "");
   if (searchSeconds) return `search of ${select.length ? some(select) : "all ops"} on ${some(backends)}`;
   return `${select.length ? some(select) : suite} on ${some(backends)}`;
@@ -38,7 +39,7 @@ export function runSummary(run) {
       "div",
       { class: "row" },
       h("span", { role: "status" }, statusBadge(run.status)),
-      h("strong", {}, scope(run.request)),
+      h("strong", {}, scope(run)),
       muted(details.filter(Boolean).join(" · ")),
     ),
     progressBar(run),
