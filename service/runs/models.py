@@ -102,6 +102,7 @@ class Posted(ResponseModel):
     """Where a run's results came from, if a caller brought them."""
 
     source: str = Field(description="What sent them, in its own words.", examples=["pytest"])
+    is_complete: bool = Field(description="False if the caller stated `problems`, so that results may be missing.")
     sha256: str = Field(description="Of all that was posted.")
 
 

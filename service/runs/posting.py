@@ -31,6 +31,7 @@ def posted_run(posted: PostedRequest, most_results: int) -> tuple[Run, list[Reco
     records = [Record.of(_run_result(posted, index, result)) for index, result in enumerate(posted.results)]
     outcomes = [record.outcome for record in records]
     unmatched = [glob for glob in posted.known_failures if not any(_matches(each, [glob]) for each in posted.results)]
+    digest = sha256(posted.model_dump_json().encode()).hexdigest()
     now = datetime.now(UTC)
     run = Run(
         id=new_run_id(now),
@@ -41,7 +42,7 @@ def posted_run(posted: PostedRequest, most_results: int) -> tuple[Run, list[Reco
         finished_at=now,
         labels=posted.labels,
         request=_request(posted),
-        posted=Posted(source=posted.source, sha256=sha256(posted.model_dump_json().encode()).hexdigest()),
+        posted=Posted(source=posted.source, is_complete=not posted.problems, sha256=digest),
         counts=count(outcomes),
         progress=Progress(done=len(records), total=len(records)),
         environment=Environment(hosts=[_environment(posted.host)]),

@@ -38,7 +38,7 @@ def test_it_shows_who_posted_it_and_cannot_be_run_again(page, expect, run_id):
     assert_fits_and_is_legible(page)
 
     page.goto(f"/#/runs/new?like={run_id}")
-    expect(page.get_by_role("alert")).to_contain_text("pytest posted their results")
+    expect(page.locator("#page").get_by_role("alert")).to_contain_text("pytest posted their results")
     expect(page.get_by_role("button", name="Start")).to_have_count(0)
 
 

@@ -9,6 +9,7 @@ from bf16check import Client
 from bf16check.engine.ops import OPS
 from bf16check.engine.tensors.layouts import LAYOUTS
 from bf16check.engine.verdict.report import FindingKind
+from bf16check.runs.posted_request import PostedRequest
 from bf16check.runs.request import RunRequest
 from bf16check.settings import Settings
 from tests.docs.pages import ROOT, assert_console_blocks_work, assert_shows, blocks, run_python
@@ -79,7 +80,7 @@ def test_the_tables_are_complete():
         "ops": OPS,
         "verdict": get_args(FindingKind),
         "production": map(str.upper, Settings.model_fields),
-        "runs": RunRequest.model_fields,
+        "runs": RunRequest.model_fields | PostedRequest.model_fields,
     }
     for page, names in listed.items():
         text = (ROOT / "docs" / f"{page}.md").read_text()

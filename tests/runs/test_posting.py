@@ -6,6 +6,7 @@ import re
 import pytest
 
 from bf16check import InvalidInput
+from bf16check.client.runs import compare_results
 from bf16check.runs.posting import read_posted_run
 from bf16check.runs.reports.text import run_text
 from tests.runs.posted import result
@@ -57,6 +58,13 @@ def test_known_failures_are_named_by_a_flag_or_a_glob(read):
         "'cud*' in `known_failures` matches no check.",
         "Listed in `known_failures`, but passed: mended.",
     ]
+
+
+def test_an_old_failure_does_not_hide_a_problem_from_a_comparison(read):
+    baseline = read(result("a", "failed"))
+    comparison = compare_results(read(result("a", "failed"), problems=["A new test crashed."]), baseline)
+    assert (comparison.status, comparison.reason) == ("error", "The run lacks some of its results.")
+    assert compare_results(baseline, baseline).status == "passed"
 
 
 def test_the_request_selects_nothing_and_tensors_are_not_kept(read):

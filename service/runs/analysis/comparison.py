@@ -69,7 +69,7 @@ def compare(run: Run, now: Sequence[Outcome], baseline: Run, then: Sequence[Outc
     # These would make the run an `error`, unless an old failure has made it `failed`.
     added = [new for old, new in pairs if new and (old is None or _is(old, "skipped"))]
     unjudged = sum(not _is(new, "passed", "failed", "skipped") for new in added)
-    is_complete = run.progress.done == run.progress.total
+    is_complete = run.progress.done == run.progress.total and (run.posted is None or run.posted.is_complete)
     reasons = []
     if unknown_failures:
         reasons.append(f"New failures: {unknown_failures}.")
