@@ -16,10 +16,10 @@ from .access import AccessControl
 from .dashboard import install_dashboard
 from .observation import Observation
 from .problems import install_problem_handlers
-from .routes import checks, convert, devices, health, hosts, metrics, ops, posted_runs, runs
+from .routes import checks, convert, devices, graphs, health, hosts, metrics, ops, posted_runs, runs
 from .slashes import IgnoreStraySlashes
 
-_ROUTERS = [each.router for each in (health, devices, convert, checks, ops, runs, posted_runs, hosts, metrics)]
+_ROUTERS = [each.router for each in (health, devices, convert, checks, ops, graphs, runs, posted_runs, hosts, metrics)]
 
 
 @asynccontextmanager

@@ -1,4 +1,4 @@
-"""What the four judging routes share: their parameters, their bodies, and their responses."""
+"""What the judging routes share: their parameters, their bodies, and their responses."""
 
 import shlex
 from http import HTTPStatus

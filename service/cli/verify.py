@@ -15,13 +15,13 @@ if TYPE_CHECKING:
 
 
 def verify(
-    name: Annotated[str, typer.Argument(help="A check such as softmax.basic, or an op such as softmax.")],
+    name: Annotated[str, typer.Argument(help="A check such as softmax.basic, an op such as softmax, or graph.")],
     bundle: Annotated[
         Path,
         typer.Argument(
             exists=True,
             dir_okay=False,
-            help="A check's outputs, or an op's inputs and outputs: safetensors, .npz or JSON.",
+            help="A check's outputs, an op's inputs and outputs, or a graph with those: safetensors, .npz or JSON.",
         ),
     ],
     seed: Annotated[int, typer.Option(min=0, help="The seed of the check's inputs.")] = 0,
@@ -36,20 +36,23 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Judge a kernel's outputs."""
+    from ..engine.graphs.graph import GRAPH
     from ..engine.verdict.description import describe
     from ..engine.verdict.policy import Policy
 
     policy = Policy.parse({"require": require, "subnormals": subnormals, "rounding": rounding}, "option")
     attrs = _split_attrs(attr or [])
     is_check = "." in name
-    has_misplaced_option = bool(attrs or dtype) if is_check else seed != 0
-    if has_misplaced_option:
+    is_op = not is_check and name != GRAPH
+    if (seed and not is_check) or ((attrs or dtype) and not is_op):
         raise InvalidInput("--seed goes with a named check, and --attr and --dtype go with an op.")
     with open_service(url) as service:
         if is_check:
             result = service.verify_file(name, bundle, seed, policy)
-        else:
+        elif is_op:
             result = service.verify_op_file(name, bundle, attrs, dtype, policy)
+        else:
+            result = service.verify_graph_file(bundle, policy)
     result.reproduce = shlex.join(["bf16check", *sys.argv[1:]])
     if as_json:
         print(result.model_dump_json(indent=2))

@@ -12,6 +12,7 @@ from ..conversion.responses import Reports
 from ..engine.cases.catalog import CheckInfo, CheckQuery
 from ..engine.devices.models import Inventory
 from ..engine.floats.formats import Array
+from ..engine.graphs.reading import parse_graph
 from ..engine.options import RunOptions
 from ..engine.search.search import Budget
 from ..engine.verdict.policy import Policy
@@ -91,6 +92,10 @@ class Client:
         if not isinstance(attrs, Mapping | None):
             raise InvalidInput(f"Attributes go in a dict by name, and not as {type(attrs).__name__}.")
         return self._service.verify_op(_name(op), tensors, dict(attrs or {}), Policy.parse(policy, "keyword"))
+
+    def verify_graph(self, graph: Mapping[str, Any], tensors: Mapping[str, Any], **policy: str) -> Result:
+        """Judges a kernel's outputs against a graph. `tensors` holds them and the graph's inputs, by name."""
+        return self._service.verify_graph(parse_graph(graph), arrays_by_slot(tensors), Policy.parse(policy, "keyword"))
 
     def check(
         self,

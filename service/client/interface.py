@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ..engine.cases.catalog import CheckInfo, CheckQuery
     from ..engine.devices.models import Inventory
     from ..engine.floats.formats import Array
+    from ..engine.graphs.graph import Graph
     from ..engine.options import RunOptions
     from ..engine.verdict.policy import Policy
     from ..engine.verdict.result import Result
@@ -69,6 +70,12 @@ class Service(Protocol):
         self, op: str, bundle: Path, attrs: Mapping[str, str], dtype: str | None, policy: Policy
     ) -> Result:
         """Like `verify_op`, for tensors in a file and attributes as text. `dtype` is that of bare JSON lists."""
+
+    def verify_graph(self, graph: Graph, tensors: Mapping[str, Array], policy: Policy) -> Result:
+        """Judges a graph's outputs. `tensors` holds them and its inputs, by name."""
+
+    def verify_graph_file(self, bundle: Path, policy: Policy) -> Result:
+        """Like `verify_graph`, for a file that holds the graph too."""
 
     def start_run(self, request: RunRequest) -> Run:
         """Queues a run, and gives it without waiting for it."""

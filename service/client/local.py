@@ -18,6 +18,8 @@ from ..engine.custom import uploads
 from ..engine.custom.reading import attribute_from_text
 from ..engine.devices.models import Inventory
 from ..engine.floats.formats import Array, canonical_name
+from ..engine.graphs.graph import Graph
+from ..engine.graphs.verify import verify_graph
 from ..engine.ops import find_op
 from ..engine.options import RunOptions
 from ..engine.verdict.policy import Policy
@@ -78,6 +80,12 @@ class LocalService:
         values = {name: attribute_from_text(found, name, text) for name, text in attrs.items()}
         dtype = str(canonical_name(dtype)) if dtype else None
         return uploads.verify_case_bundle(found, uploads.Bundle(bundle, self._limits), dtype, policy, values)
+
+    def verify_graph(self, graph: Graph, tensors: Mapping[str, Array], policy: Policy) -> Result:
+        return verify_graph(graph, tensors, policy, self._limits)
+
+    def verify_graph_file(self, bundle: Path, policy: Policy) -> Result:
+        return uploads.verify_graph_bundle(uploads.Bundle(bundle, self._limits), policy)
 
     def start_run(self, request: RunRequest) -> Run:
         return self._runs().start_run(request)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ..engine.cases.catalog import CheckInfo, CheckQuery
     from ..engine.devices.models import Inventory
     from ..engine.floats.formats import Array
+    from ..engine.graphs.graph import Graph
     from ..engine.options import RunOptions
     from ..engine.verdict.policy import Policy
     from ..engine.verdict.result import Result
@@ -87,6 +88,15 @@ class RemoteService:
         query = {f"attr.{name}": text for name, text in attrs.items()} | {"dtype": dtype} | policy.model_dump()
         with bundle.open("rb") as file:
             return self._result(_path("ops", op, "verify"), query, content=file)
+
+    def verify_graph(self, graph: Graph, tensors: Mapping[str, Array], policy: Policy) -> Result:
+        from ..engine.graphs.bundles import with_graph
+
+        return self._result(_path("graphs", "verify"), policy.model_dump(), **_bundle(with_graph(graph, tensors)))
+
+    def verify_graph_file(self, bundle: Path, policy: Policy) -> Result:
+        with bundle.open("rb") as file:
+            return self._result(_path("graphs", "verify"), policy.model_dump(), content=file)
 
     def start_run(self, request: RunRequest) -> Run:
         return self._new_run(_path("runs"), request.model_dump_json(exclude_defaults=True))

@@ -11,6 +11,7 @@ from ..engine.cases.cost import Limits
 from ..engine.check import place
 from ..engine.custom.optest import PreparedTest
 from ..engine.custom.uploads import Bundle
+from ..engine.graphs.graph import GRAPH
 from ..engine.options import RunOptions
 from ..engine.verdict.policy import Policy
 from ..engine.verdict.result import Result
@@ -64,6 +65,9 @@ class Dispatcher:
     ) -> Result:
         lost = Result.of(op, dtype, policy, "error", None)
         return await self._call(lost, tasks.verify_case, op, bundle, dtype, policy, *attrs)
+
+    async def verify_graph(self, bundle: Bundle, policy: Policy) -> Result:
+        return await self._call(Result.of(GRAPH, None, policy, "error", None), tasks.verify_graph, bundle, policy)
 
     async def _lack_of_memory(self, check: Check, options: RunOptions) -> str | None:
         backend = find_backend(options.backend or self._default_backend)

@@ -33,3 +33,7 @@ def verify_check(check: str, bundle: uploads.Bundle, seed: int, policy: Policy) 
 
 def verify_case(op: str, bundle: uploads.Bundle, dtype: str | None, policy: Policy, *attrs: dict[str, Any]) -> Result:
     return uploads.verify_case_bundle(find_op(op), bundle, dtype, policy, *attrs)
+
+
+def verify_graph(bundle: uploads.Bundle, policy: Policy) -> Result:
+    return uploads.verify_graph_bundle(bundle, policy)

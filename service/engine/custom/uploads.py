@@ -13,6 +13,8 @@ from ..cases.catalog import Check, fill
 from ..cases.cost import Limits
 from ..cases.signatures import differentiable, input_names, input_slot, sign, upstream_slot
 from ..floats.formats import Array, CaseDtype, canonical_name
+from ..graphs.bundles import split_graph_bundle
+from ..graphs.verify import verify_graph
 from ..ops.base import Op
 from ..tensors.bundle import bundle_format, parse_json_bundle, read_bundle
 from ..tensors.file_types import HEAD_BYTES
@@ -129,6 +131,11 @@ def verify_case_bundle(
     if dtype is not None and canonical_name(dtype) != upload.dtype:
         raise InvalidInput(f"The query says dtype={dtype}, and the body {upload.dtype}. Give it once.")
     return verify_case(op, upload, policy, bundle.limits, *attrs)
+
+
+def verify_graph_bundle(bundle: Bundle, policy: Policy) -> Result:
+    """Takes a bundle of a graph, its inputs and a kernel's outputs, and gives the verdict."""
+    return verify_graph(*split_graph_bundle(bundle.read({}, "bfloat16")), policy, bundle.limits)
 
 
 def _as_upload(op: Op[Any], content: dict[str, Any]) -> dict[str, Any]:

@@ -60,3 +60,7 @@ LOG1P = Accuracy(ulps=2)
 TANH = Accuracy(ulps=3.5, saturates_at=1)
 ERF = Accuracy(ulps=2, absolute=10 * 2**-24, saturates_at=1)
 ERFC = Accuracy(ulps=4, saturates_at=2)
+SINE = Accuracy(ulps=3.5, absolute=2**-21.19)
+ELEMENTARY = Accuracy(ulps=4)
+# exp(y * log(x)): exp's own growth, and the errors of the logarithm and the product, which exp magnifies as much.
+POWER = Accuracy(ulps=4, ulps_per_unit=6)

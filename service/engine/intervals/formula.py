@@ -102,6 +102,8 @@ class Formula:
     """In words, a form of it that kernels ship though it loses accuracy."""
     cuts: Cuts | None = None
     """For a large case that is cut finer than `row_slots` can say."""
+    witness: Callable[[Operands], Interval] | None = None
+    """Simulates one `staged` kernel. What it gives lies in that interval, and is far cheaper to compute."""
 
     @property
     def case_format(self) -> FloatFormat:
@@ -181,6 +183,11 @@ class Formula:
         (slot,) = self.row_slots
         array = self.inputs[slot]
         return slot if array.size == self.rows and array.itemsize == 2 and format_of(array) else None
+
+    def witnessed(self) -> Array:
+        """Gives the witness's flat output, rounded to its dtype and held in float64."""
+        assert self.witness is not None
+        return replace(self, evaluate=self.witness).reference()
 
     def around(self, elements: Array) -> tuple["Formula", Array]:
         """Takes ascending flat indices, and gives the formula on just what they need, and their indices in it."""

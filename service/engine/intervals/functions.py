@@ -11,7 +11,7 @@ from .accuracy import Accuracy
 from .interval import Interval, Operand, any_nan
 
 
-def _increasing(x: Interval, function: Callable[[Array], Array], error: Accuracy, domain: float = -np.inf) -> Interval:
+def increasing(x: Interval, function: Callable[[Array], Array], error: Accuracy, domain: float = -np.inf) -> Interval:
     """Gives the interval of `function(x)`, widened by a library's `error`.
 
     The function must never decrease, and is NaN below `domain`.
@@ -35,39 +35,39 @@ def _not_negative(x: Interval) -> Interval:
 
 
 def exp(x: Interval) -> Interval:
-    return _not_negative(_increasing(x, np.exp, accuracy.EXP))
+    return _not_negative(increasing(x, np.exp, accuracy.EXP))
 
 
 def expm1(x: Interval) -> Interval:
-    return _increasing(x, np.expm1, accuracy.EXPM1)
+    return increasing(x, np.expm1, accuracy.EXPM1)
 
 
 def log(x: Interval) -> Interval:
-    return _increasing(x, np.log, accuracy.LOG, domain=0)
+    return increasing(x, np.log, accuracy.LOG, domain=0)
 
 
 def log1p(x: Interval) -> Interval:
-    return _increasing(x, np.log1p, accuracy.LOG1P, domain=-1)
+    return increasing(x, np.log1p, accuracy.LOG1P, domain=-1)
 
 
 def sqrt(x: Interval) -> Interval:
-    return _increasing(x, np.sqrt, accuracy.SQRT, domain=0)
+    return increasing(x, np.sqrt, accuracy.SQRT, domain=0)
 
 
 def tanh(x: Interval) -> Interval:
-    return _increasing(x, np.tanh, accuracy.TANH)
+    return increasing(x, np.tanh, accuracy.TANH)
 
 
 def erf(x: Interval) -> Interval:
     from scipy import special  # A fifth of a second to import, and the server never needs it.
 
-    return _increasing(x, special.erf, accuracy.ERF)
+    return increasing(x, special.erf, accuracy.ERF)
 
 
 def erfc(x: Interval) -> Interval:
     from scipy import special
 
-    return _not_negative(_increasing(-x, lambda negated: special.erfc(-negated), accuracy.ERFC))
+    return _not_negative(increasing(-x, lambda negated: special.erfc(-negated), accuracy.ERFC))
 
 
 def maximum(x: Interval, other: Operand) -> Interval:

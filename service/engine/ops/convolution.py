@@ -24,8 +24,8 @@ from .spaces.space import Space
 from .spaces.windows import convolution_space
 
 # Each tap costs a few NumPy calls however small its tensors are, about as long as this many steps.
-_STEPS_PER_TAP = 10**6
-Cells = tuple[Any, slice, slice]
+STEPS_PER_TAP = 10**6
+Cells = tuple[Any, ...]
 
 
 def _product(left: Array, right: Array) -> Array:
@@ -34,27 +34,28 @@ def _product(left: Array, right: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class _ConvolutionMaps:
+class ConvolutionMaps:
     """The three bilinear maps between image, filter and map, in NCHW. Padding is skipped, never multiplied."""
 
     plan: Convolution
 
-    def _taps(self) -> Iterator[tuple[tuple[Any, int, int], Cells, Cells]]:
+    def _taps(self) -> Iterator[tuple[Cells, Cells, Cells]]:
         """Yields each tap, the places of the map at which it meets the image, and the cells that it meets there."""
-        reaches = (enumerate(map(slide.reach, range(slide.taps))) for slide in (self.plan.height, self.plan.width))
-        for (row, (map_rows, rows)), (column, (map_columns, columns)) in product(*reaches):
-            if map_rows.stop > map_rows.start and map_columns.stop > map_columns.start:
-                yield (..., row, column), (..., map_rows, map_columns), (..., rows, columns)
+        for reaches in product(*(enumerate(map(slide.reach, range(slide.taps))) for slide in self.plan.slides)):
+            tap, met = zip(*reaches, strict=True)
+            places, cells = zip(*met, strict=True)
+            if all(each.stop > each.start for each in places):
+                yield (..., *tap), (..., *places), (..., *cells)
 
     def _by_group(self, tensor: Array) -> Array:
         """Takes [N, C, h, w], and gives it as [N, groups, C / groups, h * w]."""
-        batch, channels, height, width = tensor.shape
-        return tensor.reshape(batch, self.plan.groups, channels // self.plan.groups, height * width)
+        batch, channels, *sizes = tensor.shape
+        return tensor.reshape(batch, self.plan.groups, channels // self.plan.groups, math.prod(sizes))
 
     def _across_batch(self, tensor: Array) -> Array:
         """Takes [N, C, h, w], and gives it as [groups, C / groups, N * h * w]."""
-        batch, channels, height, width = tensor.shape
-        return tensor.swapaxes(0, 1).reshape(self.plan.groups, channels // self.plan.groups, batch * height * width)
+        batch, channels, *sizes = tensor.shape
+        return tensor.swapaxes(0, 1).reshape(self.plan.groups, channels // self.plan.groups, batch * math.prod(sizes))
 
     def _matrices(self, tap: Array) -> Array:
         return np.ascontiguousarray(tap).reshape(self.plan.groups, -1, tap.shape[1])
@@ -81,10 +82,16 @@ class _ConvolutionMaps:
             result[tap] = (mapped @ cells_read.swapaxes(1, 2)).reshape(result.shape[:2])
         return result
 
-    def convolve(self, x: Interval, weights: Interval, to_map: bool, carried: list[Interval]) -> Interval:
-        map_channels, channels_per_group, height, width = self.plan.filter_shape
+    def affine(self, x: Interval, weights: Interval, to_map: bool, addends: list[Interval]) -> Interval:
+        """Gives the map of an image, or the image of a map, plus a bias and a residual if there are any."""
+        map_channels, channels_per_group, *taps = self.plan.filter_shape
         channels = channels_per_group if to_map else map_channels // self.plan.groups
-        return dot(x, weights, self.to_map if to_map else self.to_image, channels * height * width, carried)
+        value = dot(x, weights, self.to_map if to_map else self.to_image, channels * math.prod(taps), addends)
+        return _plus(value.or_nan(_spoilt_channels(weights, self.plan.groups, to_map)), addends)
+
+    def filter_gradient(self, image: Interval, feature_map: Interval) -> Interval:
+        terms = math.prod(self.plan.map_shape) // self.plan.map_channels
+        return dot(image, feature_map, self.to_filter, terms).or_nan(_spoilt_taps(image, feature_map, self.plan.groups))
 
 
 @forms
@@ -100,17 +107,20 @@ def _spoilt_channels(weights: Interval, groups: int, of_map: bool) -> Array:
 
     A kernel that multiplies its padding, or the gaps between strides, makes NaN of such a weight anywhere in them.
     """
-    is_spoilt = ~np.isfinite(weights.low).all((2, 3))
-    return np.asarray(is_spoilt.reshape(groups, -1, is_spoilt.shape[1]).any(2 if of_map else 1).reshape(-1, 1, 1))
+    sliding = tuple(range(2, len(weights.shape)))
+    is_spoilt = ~np.isfinite(weights.low).all(sliding)
+    by_channel = is_spoilt.reshape(groups, -1, is_spoilt.shape[1]).any(2 if of_map else 1)
+    return np.asarray(by_channel.reshape(-1, *(1 for _ in sliding)))
 
 
 def _spoilt_taps(image: Interval, feature_map: Interval, groups: int) -> Array:
     """Gives the part of a filter's gradient that such a kernel may spoil, where a factor may not be finite."""
+    sliding = range(2, len(image.shape))
     in_image, in_map = (
-        (each.allows_nan | ~np.isfinite(each.high - each.low)).any((0, 2, 3)) for each in (image, feature_map)
+        (each.allows_nan | ~np.isfinite(each.high - each.low)).any((0, *sliding)) for each in (image, feature_map)
     )
     by_group = in_map.reshape(groups, -1, 1) | in_image.reshape(groups, 1, -1)
-    return np.asarray(by_group.reshape(in_map.size, -1, 1, 1))
+    return np.asarray(by_group.reshape(in_map.size, -1, *(1 for _ in sliding)))
 
 
 @dataclass(frozen=True)
@@ -138,10 +148,10 @@ class Conv(Op[ConvolutionAttributes]):
     def steps(self, shapes: Shapes, attrs: ConvolutionAttributes) -> int:
         plan = plan_convolution(shapes["Input"], shapes["Filter"], attrs)
         products = math.prod(plan.map_shape) * math.prod(plan.filter_shape[1:])
-        return 2 * products + _STEPS_PER_TAP * plan.height.taps * plan.width.taps
+        return 2 * products + STEPS_PER_TAP * plan.height.taps * plan.width.taps
 
-    def _maps(self, x: Operands, attrs: ConvolutionAttributes) -> _ConvolutionMaps:
-        return _ConvolutionMaps(plan_convolution(x.arrays["Input"].shape, x.arrays["Filter"].shape, attrs))
+    def _maps(self, x: Operands, attrs: ConvolutionAttributes) -> ConvolutionMaps:
+        return ConvolutionMaps(plan_convolution(x.arrays["Input"].shape, x.arrays["Filter"].shape, attrs))
 
     def _activation(self, attrs: ConvolutionAttributes) -> Curve:
         return curve(attrs.fuse_activation, attrs.fuse_alpha, attrs.fuse_beta)
@@ -150,8 +160,7 @@ class Conv(Op[ConvolutionAttributes]):
         addends = [x["Bias"].reshape((-1, 1, 1))] if "Bias" in x else []
         addends += [x["ResidualData"].transposed(attrs.nchw_axes)] if "ResidualData" in x else []
         image, weights = x["Input"].transposed(attrs.nchw_axes), x["Filter"]
-        value = self._maps(x, attrs).convolve(image, weights, not self.is_transposed, addends)
-        return _plus(value.or_nan(_spoilt_channels(weights, attrs.groups, not self.is_transposed)), addends)
+        return self._maps(x, attrs).affine(image, weights, not self.is_transposed, addends)
 
     def forward(self, x: Operands, attrs: ConvolutionAttributes, slot: str) -> Interval:
         value = self._affine(x, attrs)
@@ -166,14 +175,10 @@ class Conv(Op[ConvolutionAttributes]):
         if slot == "ResidualData":
             return upstream.transposed(attrs.native_axes)
         if slot == "Input":
-            weights = x["Filter"]
-            gradient = maps.convolve(upstream, weights, self.is_transposed, [])
-            is_spoilt = _spoilt_channels(weights, attrs.groups, self.is_transposed)
-            return gradient.or_nan(is_spoilt).transposed(attrs.native_axes)
+            return maps.affine(upstream, x["Filter"], self.is_transposed, []).transposed(attrs.native_axes)
         pair = (upstream, x["Input"].transposed(attrs.nchw_axes))
         feature_map, image = pair[::-1] if self.is_transposed else pair
-        terms = math.prod(maps.plan.map_shape) // maps.plan.map_channels
-        return dot(image, feature_map, maps.to_filter, terms).or_nan(_spoilt_taps(image, feature_map, attrs.groups))
+        return maps.filter_gradient(image, feature_map)
 
     def lossy_form(self, attrs: ConvolutionAttributes) -> str | None:
         return self._activation(attrs).lossy_form if attrs.fuse_activation else None

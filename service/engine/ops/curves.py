@@ -144,7 +144,7 @@ def _gelu_tanh_slope(x: Interval) -> Iterator[Interval]:
 
 
 @forms
-def _softplus(x: Interval) -> Iterator[Interval]:
+def softplus(x: Interval) -> Iterator[Interval]:
     grown = exp(x)
     yield log1p(grown)
     yield log(1 + grown).at_least(0)
@@ -152,10 +152,10 @@ def _softplus(x: Interval) -> Iterator[Interval]:
 
 @forms
 def _mish_slope(x: Interval) -> Iterator[Interval]:
-    softplus = _softplus(x)
-    gate, outer = _tanh(softplus).blurred(), _tanh_slope(softplus)
+    inner = softplus(x)
+    gate, outer = _tanh(inner).blurred(), _tanh_slope(inner)
     yield gate + (x * _sigmoid(x) * outer).blurred()
-    yield gate + (x * (1 - exp(-softplus)) * outer).blurred()
+    yield gate + (x * (1 - exp(-inner)) * outer).blurred()
 
 
 def _abs_slope(x: Interval) -> Interval:
@@ -230,7 +230,7 @@ def curve(name: str, alpha: float = 0, beta: float = 0) -> Curve:
         "sqrt": Curve(sqrt, lambda x: 0.5 / sqrt(x)),
         "abs": Curve(abs, _abs_slope, is_piecewise=True),
         "mish": Curve(
-            lambda x: _times_gate(x, _tanh(_softplus(x))), _mish_slope, is_composite=True, lossy_form=_TANH_BY_SIGMOID
+            lambda x: _times_gate(x, _tanh(softplus(x))), _mish_slope, is_composite=True, lossy_form=_TANH_BY_SIGMOID
         ),
         "hard_swish": Curve(_hard_swish, _hard_swish_slope, is_composite=True, is_piecewise=True),
         "gelu": Curve(lambda x: _gelu_of(x, _normal_cdf(x)), _gelu_slope, is_composite=True),

@@ -38,16 +38,17 @@ class RmsNormAttributes(LayerNormAttributes):
 
 
 @dataclass(frozen=True)
-class _Moments:
-    """The statistics of a matrix's rows. rms_norm is layer_norm without the mean."""
+class Moments:
+    """The statistics over some axes, by default those of a matrix's rows. rms_norm is layer_norm without the mean."""
 
     x: Interval
     epsilon: float
     centres: bool
+    axes: tuple[int, ...] = ALONG_ROWS
 
     @cached_property
     def mean(self) -> Interval:
-        return mean(self.x, ALONG_ROWS)
+        return mean(self.x, self.axes)
 
     @cached_property
     def centred(self) -> Interval:
@@ -55,7 +56,7 @@ class _Moments:
 
     @cached_property
     def variance(self) -> Interval:
-        return mean(self.centred.square(), ALONG_ROWS).at_least(0)
+        return mean(self.centred.square(), self.axes).at_least(0)
 
     @cached_property
     def inverse_deviation(self) -> Interval:
@@ -72,15 +73,25 @@ class _Moments:
         may_be_nan = np.isinf(self.inverse_deviation.high) & self.centres
         return (self.distributed * self.inverse_deviation).or_nan(np.broadcast_to(may_be_nan, self.x.shape))
 
+    def output(self, scale: Interval | None = None, bias: Interval | None = None) -> Interval:
+        y = self.normalised if scale is None else self.normalised * scale
+        return y if bias is None else y + bias.blurred()
+
+    def gradient(self, weighted: Interval) -> Interval:
+        """Takes the upstream gradient times the scale, and gives the gradient of x."""
+        # An infinite term reaches its whole row, where the forms differ in which infinities cancel.
+        is_spoilt = np.asarray(np.isinf(weighted.high).any(self.axes, keepdims=True))
+        return _input_gradient(self, weighted).or_nan(is_spoilt)
+
 
 @forms
-def _input_gradient(moments: _Moments, weighted: Interval) -> Iterator[Interval]:
+def _input_gradient(moments: Moments, weighted: Interval) -> Iterator[Interval]:
     normalised, inverse = moments.normalised, moments.inverse_deviation
-    rest = weighted.blurred() - mean(weighted, ALONG_ROWS).blurred() if moments.centres else weighted.blurred()
-    yield inverse * (rest - normalised * mean(weighted * normalised, ALONG_ROWS))
+    rest = weighted.blurred() - mean(weighted, moments.axes).blurred() if moments.centres else weighted.blurred()
+    yield inverse * (rest - normalised * mean(weighted * normalised, moments.axes))
     # Automatic differentiation goes through the cube of the inverse deviation.
     cubed = inverse.square() * inverse
-    yield inverse * rest - moments.distributed * (cubed * mean(weighted * moments.distributed, ALONG_ROWS))
+    yield inverse * rest - moments.distributed * (cubed * mean(weighted * moments.distributed, moments.axes))
 
 
 @dataclass(frozen=True)
@@ -108,8 +119,8 @@ class Norm(Op[LayerNormAttributes]):
         matrix = as_matrix(shapes["X"], attrs.begin_norm_axis)
         return Rows({"X": matrix, "Y": matrix}, attrs.model_copy(update={"begin_norm_axis": 1}))
 
-    def _moments(self, x: Operands, attrs: LayerNormAttributes) -> _Moments:
-        return _Moments(
+    def _moments(self, x: Operands, attrs: LayerNormAttributes) -> Moments:
+        return Moments(
             x["X"].reshape(as_matrix(x.arrays["X"].shape, attrs.begin_norm_axis)), attrs.epsilon, self.centres
         )
 
@@ -120,8 +131,8 @@ class Norm(Op[LayerNormAttributes]):
             return moments.mean.rounded
         if slot == "Variance":
             return _saved_variance(moments)
-        y = moments.normalised * x["Scale"] if "Scale" in x else moments.normalised
-        return y + x["Bias"].blurred() if "Bias" in x else y
+        weights = {weight.lower(): x[weight] for weight in ("Scale", "Bias") if weight in x}
+        return moments.output(**weights)
 
     def backward(self, x: Operands, attrs: LayerNormAttributes, slot: str) -> Interval:
         upstream = x.upstream.reshape(as_matrix(x.arrays["X"].shape, attrs.begin_norm_axis))
@@ -130,10 +141,7 @@ class Norm(Op[LayerNormAttributes]):
         moments = self._moments(x, attrs)
         if slot == "Scale":
             return total(upstream * moments.normalised, DOWN_COLUMNS)
-        weighted = upstream * x["Scale"] if "Scale" in x else upstream
-        # An infinite term reaches its whole row, where the forms differ in which infinities cancel.
-        is_spoilt = np.asarray(np.isinf(weighted.high).any(ALONG_ROWS, keepdims=True))
-        return _input_gradient(moments, weighted).or_nan(is_spoilt)
+        return moments.gradient(upstream * x["Scale"] if "Scale" in x else upstream)
 
     def natural_size(self, x: Operands, attrs: LayerNormAttributes, slot: str) -> Array | float:
         moments, scale = self._moments(x, attrs), np.abs(x["Scale"].low) if "Scale" in x else 1
@@ -231,7 +239,7 @@ class Norm(Op[LayerNormAttributes]):
 
 
 @forms
-def _saved_variance(moments: _Moments) -> Iterator[Interval]:
+def _saved_variance(moments: Moments) -> Iterator[Interval]:
     yield moments.variance.rounded
     # Most libraries keep the inverse deviation, and the variance has to be had back from it.
     yield 1 / moments.inverse_deviation.square() - moments.epsilon

@@ -24,6 +24,7 @@ from .spaces.space import Space
 
 ROW = (1,)
 """The formulas see X as [rows, the axis, everything after it]."""
+LOSSY_FORM = "logits that are scaled by log2(e) before their maximum is subtracted, which cancels when they are large"
 _SCALED_FIRST_UP_TO = 2.0**19
 """Beyond this, float32's rounding of the logits changes a probability by more than 1/16, which no form excuses."""
 
@@ -147,7 +148,7 @@ class Softmax(Op[SoftmaxAttributes]):
         return np.broadcast_to(by_row, x.upstream.shape)
 
     def lossy_form(self, attrs: SoftmaxAttributes) -> str:
-        return "logits that are scaled by log2(e) before their maximum is subtracted, which cancels when they are large"
+        return LOSSY_FORM
 
     def variants(self, shapes: Shapes, attrs: SoftmaxAttributes) -> Iterable[Mapping[str, Any]]:
         rank = len(shapes["X"])

@@ -17,7 +17,7 @@ from ..intervals.precision import Precision
 from ..intervals.tiles import BLOCK_ELEMENTS
 from .counting import PLAIN_FAILURE, count
 from .policy import GRADES, Grade, Policy
-from .ranking import EXACT, LOOSE, Ranking
+from .ranking import EXACT, LOOSE, STAGED, Ranking
 from .report import Element
 from .worst import SHOWN, Ends, Suspects, WorstElements
 
@@ -58,7 +58,7 @@ class Grading:
         self._may_be_plain = True
         self._rank = EXACT
         with np.errstate(all="ignore"):
-            for suspects in self._batches():
+            for suspects in map(self._unwitnessed, self._batches()):
                 self._grade(self._count(suspects) if self._is_worth_counting(suspects) else suspects)
             self._show_counted()
 
@@ -169,6 +169,20 @@ class Grading:
         target = self.formula.output_format
         if target and self.max_ulp < (1 if self.policy.rounding == "toward_zero" else 0.5):
             self.max_ulp = max(self.max_ulp, distances.largest_rounding(got, reference, target))
+
+    def _unwitnessed(self, suspects: Suspects) -> Suspects:
+        """Gives the suspects that still need an interval.
+
+        Once the output is no better than `staged`, one that equals the witness needs one only to be shown.
+        """
+        is_allowed = self.policy.require in ("staged", "loose") and self.policy.rounding == "nearest_even"
+        if not self.formula.witness or not is_allowed or self._rank < STAGED or self.has_plainly_failed:
+            return suspects
+        formula, within = self.formula.around(suspects.places)
+        got = distances.widen(self.got[suspects.places])
+        is_witnessed = (formula.witnessed()[within] == got) & np.isfinite(got)
+        is_witnessed[self._worst.contenders(suspects)] = False
+        return suspects.at(np.flatnonzero(~is_witnessed))
 
     def _is_worth_counting(self, suspects: Suspects) -> bool:
         """Says whether the output has plainly failed, or looks as if this batch will show that."""

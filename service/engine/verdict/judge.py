@@ -10,9 +10,11 @@ from ..cases.reference import formula_of
 from ..cases.signatures import require_spec
 from ..floats.distances import HISTOGRAM_BINS
 from ..floats.formats import Array
+from ..intervals.formula import Formula
 from ..tensors.digests import digest, start_digest_all
 from ..tensors.specs import TensorSpec
-from .findings import diagnose
+from .findings import HYPOTHESES, diagnose
+from .findings.evidence import Hypothesis
 from .grading import Grading
 from .long_sums import has_improbable_errors
 from .periods import judge_periods
@@ -26,7 +28,7 @@ _BY_GRAVITY: tuple[Status, ...] = ("passed", "skipped", "inconclusive", "error",
 _OVERRUN = "The kernel changed the guard bytes around this output. Check its bounds at the last block."
 
 
-class _OutputVerdict(NamedTuple):
+class OutputVerdict(NamedTuple):
     report: OutputReport
     findings: list[Finding]
     failure: str | None
@@ -56,15 +58,23 @@ def judge(
         judge_period = partial(judge, case.period, policy=policy, overrun=overrun, **labels)
         return judge_periods(case, case.period, outputs, judge_period)
     inputs_sha256 = start_digest_all(case.tensors)
-    verdicts = [_judge_output(case, name, outputs[name], policy) for name in case.outputs if name in outputs]
+    given = [name for name in case.outputs if name in outputs]
+    verdicts = [judge_output(case, name, formula_of(case, name), outputs[name], policy) for name in given]
+    if not any(verdict.failure for verdict in verdicts) and (ties := unbalanced_ties(case, outputs, policy)):
+        verdicts[0].findings.insert(0, ties)
+        verdicts[given.index(ties.output)].report.grade = "wrong"
+    return conclude(case, verdicts, policy, overrun, inputs_sha256=inputs_sha256(), **labels)
+
+
+def conclude(
+    case: Case, verdicts: Sequence[OutputVerdict], policy: Policy, overrun: Sequence[str] = (), **labels: Any
+) -> Result:
+    """Takes the verdict on each output of a case, and gives the Result."""
     reports = [verdict.report for verdict in verdicts]
     findings = [finding for verdict in verdicts for finding in verdict.findings]
     failures = [verdict.failure for verdict in verdicts if verdict.failure]
     doubts = [verdict.doubt for verdict in verdicts if verdict.doubt]
 
-    if not failures and (ties := unbalanced_ties(case, outputs, policy)):
-        findings.insert(0, ties)
-        next(report for report in reports if report.name == ties.output).grade = "wrong"
     findings += [Finding(kind="out_of_bounds_write", output=name, message=_OVERRUN) for name in overrun]
     failures = failures or [f"{each.output}: {each.cause}" for each in findings if each.fails]
     if not any(report.elements for report in reports):
@@ -79,21 +89,26 @@ def judge(
         grade=max((report.grade for report in reports), key=GRADES.index),
         findings=sorted(findings, key=lambda finding: not finding.fails),
         outputs=reports,
-        inputs_sha256=inputs_sha256(),
         **labels,
     )
     return _without_misleading_findings(result)
 
 
-def _judge_output(case: Case, name: str, output: Array, policy: Policy) -> _OutputVerdict:
-    formula = formula_of(case, name)
+def judge_output(
+    case: Case,
+    name: str,
+    formula: Formula,
+    output: Array,
+    policy: Policy,
+    hypotheses: Sequence[Hypothesis] = HYPOTHESES,
+) -> OutputVerdict:
     grading = Grading(formula, output, policy)
     if has_improbable_errors(grading):
         grading = Grading(formula, output, policy, allows_worst_sums=False)
     far = far_elements(grading)
     report = _report(name, grading, far)
-    findings = diagnose(case, name, grading, far.unproven)
-    return _OutputVerdict(report, findings, _failure(name, grading), _doubt(report))
+    findings = diagnose(case, name, grading, far.unproven, hypotheses)
+    return OutputVerdict(report, findings, _failure(name, grading), _doubt(report))
 
 
 def _failure(name: str, grading: Grading) -> str | None:

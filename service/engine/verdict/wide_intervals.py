@@ -40,6 +40,11 @@ def _sort_batch(grading: Grading, places: Array) -> FarElements:
     if grading.policy.subnormals == "either":
         # Flushing gives this zero, so it would pass however narrow the interval were.
         is_near |= (got == 0) & (np.maximum(-true.low, true.high) < FLOAT32.smallest_normal)
+    if grading.formula.witness:
+        # A kernel that follows the witness owes nothing to an interval's width.
+        formula, within = grading.formula.around(places)
+        seen = formula.witnessed()[within]
+        is_near |= np.isfinite(seen) & _is_near(grading, places, got, replace(true, low=seen, high=seen))
     if grading.flushed:
         of_flushed_inputs, _ = _true_values(grading, formula.with_floats(flush_subnormals), within)
         is_near |= _is_near(grading, places, got, of_flushed_inputs)
@@ -60,7 +65,9 @@ def _true_values(grading: Grading, formula: Formula, places: Array) -> tuple[Bou
 
 def _is_near(grading: Grading, places: Array, got: Array, true: Bounds) -> Array:
     target = grading.formula.output_format
-    assert target is not None, "An integer has no interval to be far in."
+    if target is None:
+        # Only a graph's integers have intervals. Its decisions say themselves how near is near.
+        return true.accepts(got)
     # Infinity is the neighbour of the largest finite value.
     value, low, high = (np.clip(each, -target.largest, target.largest) for each in (got, true.low, true.high))
     nearest = np.clip(value, low, high)

@@ -55,6 +55,14 @@ class WorstElements:
     def listed(self) -> list[Element]:
         return [self._kept[order] for order in sorted(self._kept)]
 
+    def contenders(self, suspects: Suspects) -> Array:
+        """Gives which of some suspects might be kept even if they are inside their interval."""
+        farthest = _farthest(suspects.distance)
+        if len(self._kept) < SHOWN:
+            return farthest
+        is_inside, negated_distance, _ = max(self._kept)
+        return np.asarray(farthest[is_inside & (suspects.distance[farthest] > -negated_distance)])
+
     def add(self, suspects: Suspects, is_outside: Array, ends: Ends) -> None:
         for is_inside in (False, True):
             last = max(self._kept) if len(self._kept) == SHOWN else (True, 0.0, 0)

@@ -41,20 +41,28 @@ class Convolution:
     groups: int
     image_channels: int
     map_channels: int
-    height: Slide
-    width: Slide
+    slides: tuple[Slide, ...]
+    """One for each axis that the windows slide along. The named ops have two."""
+
+    @property
+    def height(self) -> Slide:
+        return self.slides[0]
+
+    @property
+    def width(self) -> Slide:
+        return self.slides[1]
 
     @property
     def image_shape(self) -> Shape:
-        return self.batch, self.image_channels, self.height.cells, self.width.cells
+        return self.batch, self.image_channels, *(slide.cells for slide in self.slides)
 
     @property
     def map_shape(self) -> Shape:
-        return self.batch, self.map_channels, self.height.positions, self.width.positions
+        return self.batch, self.map_channels, *(slide.positions for slide in self.slides)
 
     @property
     def filter_shape(self) -> Shape:
-        return self.map_channels, self.image_channels // self.groups, self.height.taps, self.width.taps
+        return self.map_channels, self.image_channels // self.groups, *(slide.taps for slide in self.slides)
 
 
 def plan_convolution(input_shape: Shape, filter_shape: Shape, attrs: ConvolutionAttributes) -> Convolution:
@@ -74,7 +82,7 @@ def plan_convolution(input_shape: Shape, filter_shape: Shape, attrs: Convolution
     height, width = (_slide(axis, sizes[axis], filter_shape[2 + axis], attrs) for axis in (0, 1))
     if min(height.positions, width.positions, height.cells, width.cells) < 1:
         raise InvalidInput(f"{shapes} leave no output with paddings {attrs.paddings} and dilations {attrs.dilations}.")
-    return Convolution(batch, attrs.groups, image_channels, map_channels, height, width)
+    return Convolution(batch, attrs.groups, image_channels, map_channels, (height, width))
 
 
 def _slide(axis: int, size: int, taps: int, attrs: ConvolutionAttributes) -> Slide:

@@ -4,6 +4,8 @@ Each hypothesis is tested by recomputing under it. It is reported only when it e
 than correct arithmetic does: no finding is better than a wrong one.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ...cases.case import Case
@@ -26,7 +28,7 @@ from . import (
 from .evidence import BEYOND_CHANCE, Evidence, Hypothesis
 
 # The first that holds is reported, so those that predict exact bits come before those that predict a pattern.
-_HYPOTHESES: tuple[Hypothesis, ...] = (
+HYPOTHESES: tuple[Hypothesis, ...] = (
     special_values.sign_of_zero,
     special_values.saturation,
     roundings.double_rounding,
@@ -55,13 +57,15 @@ _HYPOTHESES: tuple[Hypothesis, ...] = (
 _FLUSHED_FOR_EACH_OTHER = 4
 
 
-def diagnose(case: Case, output: str, grading: Grading, unproven: Array) -> list[Finding]:
+def diagnose(
+    case: Case, output: str, grading: Grading, unproven: Array, hypotheses: Sequence[Hypothesis]
+) -> list[Finding]:
     """Takes a graded output and its unproven elements, and gives its findings. What explains a failure comes first."""
     findings = []
     if _may_have_a_cause(grading) or unproven.size:
         with np.errstate(all="ignore"):
             evidence = Evidence(case, output, grading, unproven)
-            cause = next(filter(None, (hypothesis(evidence) for hypothesis in _HYPOTHESES)), None)
+            cause = next(filter(None, (hypothesis(evidence) for hypothesis in hypotheses)), None)
         if cause:
             is_allowed = cause.kind == "low_precision_accumulation" and grading.policy.require == "loose"
             named = cause.name or cause.kind
