@@ -26,13 +26,16 @@ class Contract:
     @classmethod
     def parse(cls, op: OpDeclaration, layouts: Layouts, overwrites: Names) -> Self:
         """Takes the arguments of `Client.check` that have these names."""
-        inputs = [*(slot.name for slot in op.inputs), op.upstream_slot]
+        return cls.over([*(slot.name for slot in op.inputs), op.upstream_slot], layouts, overwrites)
+
+    @classmethod
+    def over(cls, inputs: list[str], layouts: Layouts, overwrites: Names) -> Self:
         if not isinstance(layouts, Mapping):
             layouts = {} if layouts is None else dict.fromkeys([*inputs, _OUT], layouts)
-        taken = {slot: _names("layouts", names) | {"dense"} for slot, names in layouts.items()}
+        taken = {slot: listed_names("layouts", names) | {"dense"} for slot, names in layouts.items()}
         for name in sorted(frozenset().union(*taken.values())):
             require_layout(name)
-        spoilt = _names("overwrites", overwrites)
+        spoilt = listed_names("overwrites", overwrites)
         for argument, slots, known in (("layouts", taken, [*inputs, _OUT]), ("overwrites", spoilt, inputs)):
             if strange := sorted(str(slot) for slot in slots if slot not in known):
                 raise InvalidInput(unknown(f"slot in `{argument}`", strange[0], known))
@@ -60,7 +63,7 @@ def _slot(tensor: str) -> str:
     return stem if number.isdigit() else tensor
 
 
-def _names(argument: str, names: object) -> frozenset[str]:
+def listed_names(argument: str, names: object) -> frozenset[str]:
     listed = [names] if isinstance(names, str) else names
     if not isinstance(listed, Collection) or not all(isinstance(name, str) for name in listed):
         raise InvalidInput(f"`{argument}` takes a name or a list of names, not {type(names).__name__}.")

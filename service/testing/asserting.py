@@ -9,7 +9,7 @@ from ..client.recording import record
 from ..client.report import CheckFailed, Report
 from ..engine.verdict.policy import Policy
 from ..engine.verdict.result import Result
-from ..tracing.trace import as_function, trace
+from ..tracing.trace import OUT, as_function, leaves, trace
 from .comparing import Judge, call_arguments, name_of
 
 _HOW_TO_REPRODUCE = 'pass save="case.safetensors", and run bf16check verify graph case.safetensors'
@@ -35,7 +35,7 @@ def assert_correct(
     __tracebackhide__ = True
     judge = Judge(Policy.parse(policy, "keyword"))
     traced = trace(as_function(reference, "reference"), *call_arguments(args, kwargs))
-    result = judge.compare(actual, traced, None if save is None else Path(save))
+    result = judge.compare(dict(leaves(actual, OUT)), traced, None if save is None else Path(save))
     result.check = name_of(reference)
     result.reproduce = result.reproduce or (_HOW_TO_REPRODUCE if result.outputs else None)
     record([result], raises=raises)

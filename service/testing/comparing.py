@@ -18,7 +18,7 @@ from ..engine.verdict.policy import Policy
 from ..engine.verdict.result import Result
 from ..errors import InvalidInput
 from ..tracing.memory import dtype_of
-from ..tracing.trace import OUT, Trace, leaves
+from ..tracing.trace import Trace
 
 _EAGER_FAILS_TOO = (
     "PyTorch's own result for the reference fails too, so the fault may not be the kernel's. "
@@ -44,12 +44,12 @@ class Judge:
     """Judges in this process, within the limits of its settings."""
 
     def __init__(self, policy: Policy) -> None:
-        self._policy, self._service = policy, connect(None)
+        self.policy, self._service = policy, connect(None)
 
-    def compare(self, actual: Any, traced: Trace, save: Path | None = None) -> Result:
-        given = dict(leaves(actual, OUT))
+    def compare(self, given: Mapping[str, Any], traced: Trace, save: Path | None = None) -> Result:
+        """Takes the kernel's results by path."""
         if mismatch := _mismatch(given, traced.returned):
-            return Result.of(GRAPH, None, self._policy, "failed", mismatch)
+            return Result.of(GRAPH, None, self.policy, "failed", mismatch)
         tensors = {path: given[path] for path in traced.values}
         if not tensors:
             raise InvalidInput("The reference returns no tensor, so there is nothing to judge.")
@@ -58,14 +58,14 @@ class Judge:
         def by_slot(outputs: Mapping[str, Any]) -> dict[str, Any]:
             return inputs | arrays_by_slot(dict(zip(graph.outputs, outputs.values(), strict=True)))
 
-        result = self._service.verify_graph(graph, by_slot(tensors), self._policy)
-        if result.status == "failed" and self._policy == Policy():
+        result = self._service.verify_graph(graph, by_slot(tensors), self.policy)
+        if result.status == "failed" and self.policy == Policy():
             eager = {path: traced.returned[path].to(tensor.dtype) for path, tensor in tensors.items()}
-            if self._service.verify_graph(graph, by_slot(eager), self._policy).status == "failed":
+            if self._service.verify_graph(graph, by_slot(eager), self.policy).status == "failed":
                 result.warnings.append(_EAGER_FAILS_TOO)
         if save:
             save.write_bytes(write_bundle(with_graph(graph, by_slot(tensors)), "safetensors"))
-            options = [f"--{name}={value}" for name, value in self._policy.model_dump(exclude_defaults=True).items()]
+            options = [f"--{name}={value}" for name, value in self.policy.model_dump(exclude_defaults=True).items()]
             result.reproduce = shlex.join(["bf16check", "verify", GRAPH, str(save), *options])
         return result
 

@@ -1,12 +1,13 @@
 """The line of the reference that an op comes from."""
 
 import inspect
+import os
 import re
 from pathlib import Path
 
 import torch
 
-_OURS, _TORCH = (str(Path(file).parent) for file in (__file__, torch.__file__))
+_OURS, _TORCH = (f"{folder}{os.sep}" for folder in (Path(__file__).parents[1], Path(torch.__file__).parent))
 _LAYERS = str(Path(_TORCH, "nn", "modules"))
 
 

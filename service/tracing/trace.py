@@ -12,10 +12,11 @@ from torch.overrides import TorchFunctionMode
 
 from ..engine.floats.formats import Array
 from ..engine.graphs.graph import Graph
+from ..engine.graphs.reading import Step
 from ..errors import InvalidInput
 from .memory import Memory
 from .recorder import Recorder
-from .values import Builder, Unknown, Untraceable, Value
+from .values import Builder, Unknown, Untraceable, Value, as_name
 
 OUT = "out"
 _LEAVES_PYTORCH = (torch.Tensor.numpy, torch.Tensor.__array__, torch.Tensor.tolist, torch.Tensor.__dlpack__)
@@ -62,27 +63,37 @@ class Trace:
     """The node of each tensor among that."""
     builder: Builder
 
+    @property
+    def steps(self) -> list[Step]:
+        return self.builder.needed(self.values.values())
+
     def graph(self, dtypes: Mapping[str, str]) -> tuple[Graph, dict[str, Array]]:
         """Takes by path the outputs that are wanted and their dtypes, and gives their graph and its inputs."""
         self.builder.source = None
         return self.builder.finish({path: self.values[path].cast(dtype) for path, dtype in dtypes.items()})
 
 
-def trace(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], names: Mapping[str, Any] | None = None
-) -> Trace:
-    """Calls a function, and gives what it computes. What it writes to its arguments, or to its buffers, is undone.
+def input_name(path: str) -> str:
+    """Takes an argument's path, and gives a name that no output has."""
+    return as_name(f"{path}_in" if path.partition(".")[0] == OUT else path)
 
-    `names` are those of the graph's inputs, by default the function's parameters.
-    """
+
+def trace(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Trace:
+    """Calls a function, and gives what it computes. What it writes to its arguments, or to its buffers, is undone."""
+    state = function.state_dict(keep_vars=True) if isinstance(function, torch.nn.Module) else {}
+    named = leaves({**state, **named_arguments(function, args, kwargs)}, "")
+    inputs = {input_name(path): leaf for path, leaf in named if isinstance(leaf, torch.Tensor)}
+    return trace_call(lambda: dict(leaves(function(*args, **kwargs), OUT)), inputs)
+
+
+def trace_call(call: Callable[[], dict[str, Any]], inputs: Mapping[str, Any]) -> Trace:
+    """Like `trace`, for a call that gives its results by name. `inputs` names the tensors that it may read."""
     builder = Builder()
     memory = Memory(builder)
-    state = function.state_dict(keep_vars=True) if isinstance(function, torch.nn.Module) else {}
-    for path, leaf in leaves(names or {**state, **named_arguments(function, args, kwargs)}, ""):
-        if isinstance(leaf, torch.Tensor):
-            memory.name(leaf, f"{path}_in" if path.partition(".")[0] == OUT else path)
+    for name, tensor in inputs.items():
+        memory.name(tensor, name)
     try:
-        returned = dict(leaves(_run_traced(function, args, kwargs, builder, memory), OUT))
+        returned = _run_traced(call, builder, memory)
         tensors = {path: leaf for path, leaf in returned.items() if isinstance(leaf, torch.Tensor)}
         values = {path: _output(path, tensor, memory) for path, tensor in tensors.items()}
         if memory.has_borrowed:
@@ -92,9 +103,9 @@ def trace(
     return Trace(returned, values, builder)
 
 
-def _run_traced(function: Callable[..., Any], args: Any, kwargs: Any, builder: Builder, memory: Memory) -> Any:
+def _run_traced(call: Callable[[], dict[str, Any]], builder: Builder, memory: Memory) -> dict[str, Any]:
     with _attention_in_parts(), _Functions(builder, memory), Recorder(builder, memory):
-        return function(*args, **kwargs)
+        return call()
 
 
 def _output(path: str, leaf: Any, memory: Memory) -> Value:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, NoReturn
@@ -16,6 +16,10 @@ from ..engine.tensors.specs import Shape
 from ..errors import InvalidInput
 
 _ROUND_NOTHING = ("reshape", "expand", "permute", "slice", "concat", "gather", "max", "min", "abs", "neg")
+
+
+def as_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.@-]", "_", text)[-180:]
 
 
 class Untraceable(InvalidInput):
@@ -50,7 +54,7 @@ class Builder:
         self._exact: set[Step] = set()
 
     def _name(self, wanted: str, is_numbered: bool) -> str:
-        stem = re.sub(r"[^A-Za-z0-9_.@-]", "_", wanted)[-180:]
+        stem = as_name(wanted)
         name = f"{stem}_{next(self._numbers)}" if is_numbered else stem
         while name in self._names:
             name = f"{stem}_{next(self._numbers)}"
@@ -92,9 +96,12 @@ class Builder:
         """Says whether every correct kernel has this value: no rounding of the inputs has gone into it."""
         return value.step in self._exact or value.step not in self._of_data
 
+    def needed(self, outputs: Iterable["Value"]) -> list[Step]:
+        return needed_for([value.step for value in outputs], list(self._steps.values()))
+
     def finish(self, outputs: Mapping[str, "Value"]) -> tuple[Graph, dict[str, Array]]:
         """Gives the graph of what these outputs need, and its inputs by name."""
-        steps = needed_for([value.step for value in outputs.values()], list(self._steps.values()))
+        steps = self.needed(outputs.values())
         inputs = [{"name": step.name, "dtype": step.dtype, "shape": step.shape} for step in steps if not step.rule]
         nodes = [
             {"name": step.name, "op": step.op, "args": [arg.name for arg in step.args], "attrs": dict(step.attrs)}

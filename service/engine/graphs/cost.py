@@ -1,7 +1,7 @@
 """What judging a graph will cost, known from its shapes before anything is computed."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from ...errors import quote
 from ..cases.cost import Limits
@@ -47,11 +47,20 @@ def _extent(step: Step) -> int:
     return max(step.size, *(arg.size for arg in step.args), step.rule.scratch(step.layout) if step.rule else 0)
 
 
+def _arithmetic(step: Step) -> int:
+    return _STEPS * _extent(step) + (step.rule.steps(step.layout) if step.rule else 0)
+
+
+def work_of(steps: Iterable[Step]) -> int:
+    """Gives about the operations that judging these steps takes in one block."""
+    return sum(_arithmetic(step) + _STEPS_PER_NODE for step in steps)
+
+
 def _work(evaluation: Evaluation) -> Iterator[tuple[float, Step]]:
     blocks = math.ceil(evaluation.rows.count / _grid(evaluation).rows_per_block)
     for step in evaluation.steps:
-        arithmetic = _STEPS * _extent(step) + (step.rule.steps(step.layout) if step.rule else 0)
-        yield arithmetic * (1 if step.name in evaluation.rows.split else blocks) + _STEPS_PER_NODE * blocks, step
+        repeats = 1 if step.name in evaluation.rows.split else blocks
+        yield _arithmetic(step) * repeats + _STEPS_PER_NODE * blocks, step
 
 
 def _memory(evaluation: Evaluation) -> Iterator[tuple[float, Step]]:

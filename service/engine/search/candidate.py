@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol
 
 from ...errors import InvalidInput
 from ..cases.catalog import Check, check_of
@@ -28,9 +28,19 @@ class Candidate:
         return replace(self, point={**self.point, **changes})
 
 
+class Searchable(Protocol):
+    """What a search needs of its subject: a kernel of a named op, or one with a reference of its own."""
+
+    @property
+    def space(self) -> Space: ...
+
+    def check(self, candidate: Candidate) -> Any:
+        """Gives what is to be run, whose `name` spells the candidate out, or None if there is no such case."""
+
+
 @dataclass(frozen=True)
 class Subject:
-    """The kernel that is searched."""
+    """A kernel of a named op."""
 
     op: Op[Any]
     dtype: str

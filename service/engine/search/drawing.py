@@ -56,7 +56,7 @@ def _draw(subject: Subject, random: Random, seed: int, number: int) -> Candidate
     point |= random.choice(list(space.variants.values()))
 
     multiple = random.choice((1, 1, 1, 1, 8, 16, 64))
-    point |= {size.name: _short_length(size, random, multiple) for size in space.sizes}
+    point |= {size.name: short_length(size, random, multiple) for size in space.sizes}
     cap = random.choices(list(_ELEMENT_CAPS), list(_ELEMENT_CAPS.values()))[0]
     cap = min(cap, 2**14 + 2**10 * number**2)  # So that one case does not outlast a short search.
     weights = [3 if size.checked else 1 for size in space.sizes]
@@ -67,14 +67,14 @@ def _draw(subject: Subject, random: Random, seed: int, number: int) -> Candidate
     for place, size in enumerate(long):
         point |= size.needs
         room = _room(subject, point, size, cap) ** random.uniform(1 / (len(long) - place), 1)
-        point[size.name] = _long_length(size, random, min(int(room), size.most), multiple)
+        point[size.name] = long_length(size, random, min(int(room), size.most), multiple)
 
     other_designs = list(space.designs)[1:]
     design = random.choice(other_designs) if other_designs and random.random() < 0.4 else None
     return Candidate(point, seed, design, _layouts(subject, point, random) if random.random() < 0.3 else {})
 
 
-def _short_length(size: Size, random: Random, multiple: int) -> int:
+def short_length(size: Size, random: Random, multiple: int) -> int:
     if not size.aligned and size.usual == 1:  # An axis that most tensors do not have.
         return 1 if random.random() < 0.6 else random.choice((2, 3, 4, 5, 8, 9, 16, 17))
     if multiple > 1 and size.aligned:
@@ -88,7 +88,7 @@ def _room(subject: Subject, point: Point, size: Size, cap: int) -> float:
     return max(cap * 16 / max(long - short, 1), 2)
 
 
-def _long_length(size: Size, random: Random, most: int, multiple: int) -> int:
+def long_length(size: Size, random: Random, most: int, multiple: int) -> int:
     """Gives a length up to about `most`, and more often near it, since a length past a threshold fails too."""
     top = math.log2(max(most, 2))
     exponent = max(top - random.expovariate(0.5), 1) if random.random() < 0.7 else random.uniform(1, top)

@@ -3,17 +3,18 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from ...errors import InvalidInput, quote
 from ..cases.catalog import Check
 from ..verdict.policy import Policy, grade_rank
 from ..verdict.result import Result, Status
 from ..verdict.search_report import SearchReport, Trigger
-from .candidate import Subject
+from .candidate import Candidate, Searchable, Subject
 from .drawing import drawn_cases
 from .names import search_name
 from .shrinking import OutOfTime, Shrinker, Steps
@@ -39,12 +40,22 @@ class Budget:
 
 
 def search(subject: Subject, seed: int, budget: Budget, policy: Policy) -> Steps[Result]:
-    """Draws cases until one fails or the budget is spent, and gives one Result for all.
+    """Draws cases of an op until one fails or the budget is spent, and gives one Result under the search's name."""
+    name = search_name(subject.op.name, subject.dtype, subject.direction)
+    facts = {"check": name, "seed": seed, "direction": subject.direction}
+    blank = Result.of(subject.op.name, subject.dtype, policy, "skipped", None, **facts)
+    return explore(subject, drawn_cases(subject, seed), budget, blank)
 
-    That of a failure is the shrunk case's, under the search's name. Shrinking has a budget of its own.
+
+def explore(
+    subject: Searchable, cases: Iterator[tuple[Candidate, Any]], budget: Budget, blank: Result, shrinks: bool = True
+) -> Steps[Result]:
+    """Runs cases until one fails or the budget is spent, and gives one Result for all. `blank` has its name and seed.
+
+    That of a failure is the shrunk case's. Shrinking has a budget of its own.
     """
-    tally, started, trigger, failure = _Tally(), time.monotonic(), None, None
-    for number, (candidate, check) in enumerate(islice(drawn_cases(subject, seed), budget.cases)):
+    tally, started, trigger, failure, seed = _Tally(), time.monotonic(), None, None, blank.seed
+    for number, (candidate, check) in enumerate(islice(cases, budget.cases)):
         result = yield check, seed
         tally.add(result)
         if number == 0:  # It pays for imports and compilation.
@@ -53,19 +64,22 @@ def search(subject: Subject, seed: int, budget: Budget, policy: Policy) -> Steps
         if failure or time.monotonic() - started >= budget.seconds:
             break
     seconds = time.monotonic() - started
-    if failure:
+    if failure and not shrinks:
+        trigger = trigger_of(Shrinker(subject, *failure, lambda: False), None)
+        trigger.summary = "fails, and the case has not been shrunk"
+    elif failure:
         deadline = time.monotonic() + max(budget.seconds, _LEAST_SECONDS_TO_SHRINK)
         shrinker = Shrinker(subject, *failure, lambda: time.monotonic() < deadline)
         trigger = yield from _shrunk(shrinker)
         result = shrinker.result.model_copy(update={"reason": f"It {trigger.summary}. {shrinker.result.reason}"})
     else:
-        result = tally.verdict(subject, policy, seed)
+        result = tally.verdict(blank)
     report = SearchReport(seed=seed, seconds=seconds, cases=dict(tally.statuses), trigger=trigger)
-    name = search_name(subject.op.name, subject.dtype, subject.direction)
-    return result.model_copy(update={"check": name, "search": report, "warnings": result.warnings + tally.warnings()})
+    warnings = result.warnings + tally.warnings()
+    return result.model_copy(update={"check": blank.check, "search": report, "warnings": warnings})
 
 
-def carry_out(steps: Steps[Result], run: Callable[[Check, int], Result]) -> Result:
+def carry_out(steps: Steps[Result], run: Callable[[Any, int], Result]) -> Result:
     """Takes a search and what runs one check with a seed, and gives the search's Result."""
     step = advance(steps, None)
     while not isinstance(step, Result):
@@ -117,13 +131,11 @@ class _Tally:
             lines.append(f"{count} of {total} cases were inconclusive, such as {example}.")
         return lines
 
-    def verdict(self, subject: Subject, policy: Policy, seed: int) -> Result:
+    def verdict(self, blank: Result) -> Result:
         """Gives the Result of a search in which nothing failed. It passes only if some case did."""
         status: Status = "passed" if self._worst else "inconclusive" if self._inconclusive else "skipped"
         reason = None if self._worst else "No case got a verdict."
         if status == "skipped" and self._skips:
             reason = self._skips.most_common(1)[0][0]
         facts = self._worst.model_dump(include={"grade", "backend", "device"}) if self._worst else {}
-        return Result.of(
-            subject.op.name, subject.dtype, policy, status, reason, seed=seed, direction=subject.direction, **facts
-        )
+        return blank.model_copy(update={"status": status, "reason": reason, **facts})

@@ -4,17 +4,16 @@ import math
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import permutations
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from ..cases.catalog import Check
 from ..ops.spaces.lengths import GRID_LIMIT
 from ..ops.spaces.space import Size
 from ..tensors.layouts import LAYOUTS
 from ..verdict.result import Result, Status
-from .candidate import Candidate, Subject
+from .candidate import Candidate, Searchable
 
 T = TypeVar("T")
-Steps = Generator[tuple[Check, int], Result, T]
+Steps = Generator[tuple[Any, int], Result, T]
 """Yields each check to run with its seed, is sent its Result, and in the end gives a T. So it does no I/O itself."""
 
 _PERIODS_OF_LENGTHS = (2, 3, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
@@ -28,7 +27,7 @@ class OutOfTime(Exception):
 
 @dataclass
 class Shrinker:
-    subject: Subject
+    subject: Searchable
     best: Candidate
     """The smallest case so far that fails."""
     result: Result

@@ -29,9 +29,14 @@ def trigger_of(shrinker: Shrinker, thresholds: list[Threshold] | None) -> Trigge
     needs += [f"{_TENSORS.get(slot, slot)} in the layout {layout}" for slot, layout in best.layouts.items()]
     needs += [f"the {best.values} values"] if best.values else []
     fails = "fails" if shrinker.result.status == "failed" else "ends in an error"
-    cut_short = f"{fails}, and time ran out before the case was as small as can be"
+    if thresholds is None:
+        summary = f"{fails}, and time ran out before the case was as small as can be"
+    elif not subject.space.sizes:
+        summary = f"{fails} with {_listed(needs)}" if needs else f"{fails} on the example itself"
+    else:
+        summary = _in_words(thresholds, needs, fails)
     return Trigger(
-        summary=cut_short if thresholds is None else _in_words(thresholds, needs, fails),
+        summary=summary,
         case=str(shrinker.result.check),
         is_minimal=thresholds is not None,
         thresholds=thresholds or [],

@@ -35,7 +35,7 @@ def dense_strides(shape: Shape) -> Shape:
     return tuple(math.prod(max(length, 1) for length in shape[axis + 1 :]) for axis in range(len(shape)))
 
 
-def _in_order(shape: Shape, axes: Sequence[int]) -> Shape:
+def in_order(shape: Shape, axes: Sequence[int]) -> Shape:
     """Gives the strides of a tensor without gaps whose `axes` run from the outermost to the innermost."""
     strides = dict(zip(axes, dense_strides(tuple(shape[axis] for axis in axes)), strict=True))
     return tuple(strides[axis] for axis in range(len(shape)))
@@ -54,10 +54,10 @@ _RULES: dict[str, tuple[int, int, Callable[[Shape], Shape]]] = {
     "padded_odd": (2, 0, lambda s: _with_pitch(s, s[-1] + 1 + s[-1] % 2)),
     "sliced": (3, 0, lambda s: dense_strides((s[0], s[1] + 1, *s[2:]))),
     "step": (1, 0, lambda s: tuple(2 * stride for stride in dense_strides(s))),
-    "transposed": (2, 0, lambda s: _in_order(s, range(len(s))[::-1])),
-    "last_two_swapped": (3, 0, lambda s: _in_order(s, (*range(len(s) - 2), len(s) - 1, len(s) - 2))),
-    "first_two_swapped": (3, 0, lambda s: _in_order(s, (1, 0, *range(2, len(s))))),
-    "channels_last": (3, 0, lambda s: _in_order(s, (0, *range(2, len(s)), 1))),
+    "transposed": (2, 0, lambda s: in_order(s, range(len(s))[::-1])),
+    "last_two_swapped": (3, 0, lambda s: in_order(s, (*range(len(s) - 2), len(s) - 1, len(s) - 2))),
+    "first_two_swapped": (3, 0, lambda s: in_order(s, (1, 0, *range(2, len(s))))),
+    "channels_last": (3, 0, lambda s: in_order(s, (0, *range(2, len(s)), 1))),
     "broadcast": (2, 0, lambda s: (0, *dense_strides(s[1:]))),
     "broadcast_last": (2, 0, lambda s: (*dense_strides(s[:-1]), 0)),
     "broadcast_all": (1, 0, lambda s: (0,) * len(s)),
