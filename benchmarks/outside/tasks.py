@@ -32,32 +32,40 @@ def kernelbench(root):
     """Yields the name of each task of levels 1 and 2, and what loads it."""
     for level in ("level1", "level2"):
         for file in sorted((root / "KernelBench" / level).glob("*.py"), key=lambda each: int(each.name.split("_")[0])):
-            yield f"{level}/{file.stem}", partial(_largest_that_is_cheap, file)
+            yield f"{level}/{file.stem}", partial(_load, file)
 
 
-def _largest_that_is_cheap(file):
+def _load(file):
+    return _largest_that_is_cheap(file, has_few_batches=True) or _largest_that_is_cheap(file, has_few_batches=False)
+
+
+def _adapt(layer):
+    if isinstance(layer, torch.nn.Dropout):
+        layer.eval()
+    elif isinstance(layer, torch.nn.AvgPool3d):  # PyTorch has no bfloat16 kernel of it for the CPU.
+        layer.forward = lambda x: torch.nn.AvgPool3d.forward(layer, x.float()).to(x.dtype)
+
+
+def _largest_that_is_cheap(file, has_few_batches):
     task = None
     for base in _BASES:
-        scope = _with_short_lengths(file, base)
+        scope = _with_short_lengths(file, base, has_few_batches)
         try:
             args = in_bfloat16(scope["get_inputs"]())
             if task and max(each.numel() for each in args if torch.is_tensor(each)) > _MOST_ELEMENTS:
                 break
-            model = scope["Model"](*scope["get_init_inputs"]()).bfloat16()
+            model = scope["Model"](*scope["get_init_inputs"]()).bfloat16().apply(_adapt)
             with torch.no_grad():
                 output = model(*args)
         except (RuntimeError, ValueError, AssertionError, IndexError):  # These lengths are too short for it.
             continue
         if task and output.numel() > 2 * _MOST_ELEMENTS:
             break
-        for layer in model.modules():
-            if isinstance(layer, torch.nn.Dropout):
-                layer.eval()
         task = Task(model, lambda scope=scope: in_bfloat16(scope["get_inputs"]()))
     return task
 
 
-def _with_short_lengths(file, base):
+def _with_short_lengths(file, base, has_few_batches):
     """Runs a task's file with each long length cut to `base` or a little more. Lengths that differ mostly still do."""
     tree, scope, shortened = ast.parse(file.read_text()), {"__name__": "task"}, {}
 
@@ -66,7 +74,7 @@ def _with_short_lengths(file, base):
             return type(value)(short(name, each) for each in value)
         if type(value) is not int or _SETTINGS.search(name) or value in shortened.values():
             return value
-        if "batch" in name or "group" in name:
+        if ("batch" in name and has_few_batches) or "group" in name:
             return value if value <= 4 else 4 if "group" in name else 3
         return value if value <= base else shortened.setdefault(value, min(value, base + 8 * (len(shortened) % 2)))
 
