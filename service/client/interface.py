@@ -13,12 +13,14 @@ if TYPE_CHECKING:
     from ..engine.cases.catalog import CheckInfo, CheckQuery
     from ..engine.devices.models import Inventory
     from ..engine.floats.formats import Array
+    from ..engine.graphs.graph import Graph
     from ..engine.options import RunOptions
     from ..engine.verdict.policy import Policy
     from ..engine.verdict.result import Result
     from ..runs.analysis.comparison import RunComparison
     from ..runs.history import Which
     from ..runs.models import Run, RunSummary
+    from ..runs.posted_request import PostedRequest
     from ..runs.request import RunRequest
     from .op_declaration import OpDeclaration
     from .runs import RunFilter
@@ -69,8 +71,17 @@ class Service(Protocol):
     ) -> Result:
         """Like `verify_op`, for tensors in a file and attributes as text. `dtype` is that of bare JSON lists."""
 
+    def verify_graph(self, graph: Graph, tensors: Mapping[str, Array], policy: Policy) -> Result:
+        """Judges a graph's outputs. `tensors` holds them and its inputs, by name."""
+
+    def verify_graph_file(self, bundle: Path, policy: Policy) -> Result:
+        """Like `verify_graph`, for a file that holds the graph too."""
+
     def start_run(self, request: RunRequest) -> Run:
         """Queues a run, and gives it without waiting for it."""
+
+    def post_run(self, request: PostedRequest) -> Run:
+        """Stores results as a finished run, and gives it without them."""
 
     def get_run(self, run_id: str, which: Which) -> Run:
         """A run as it stands, with all of its results, its problems or none."""

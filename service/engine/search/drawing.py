@@ -60,7 +60,7 @@ def _draw(subject: Subject, random: Random, seed: int, number: int) -> Candidate
     if number > _SMALL_CASES and random.random() < 0.05:
         return Candidate(point | _one_far_size(space, random), seed)
     multiple = random.choice((1, 1, 1, 1, 8, 16, 64))
-    point |= {size.name: _short_length(size, random, multiple) for size in space.sizes}
+    point |= {size.name: short_length(size, random, multiple) for size in space.sizes}
     cap = random.choices(list(_ELEMENT_CAPS), list(_ELEMENT_CAPS.values()))[0]
     cap = min(cap, 2**14 + 2**20 * number**2 // _SMALL_CASES**2)
     if random.random() < 0.15:  # Equal lengths, which a kernel may mistake for each other.
@@ -74,7 +74,7 @@ def _draw(subject: Subject, random: Random, seed: int, number: int) -> Candidate
     for place, size in enumerate(long):
         point |= size.needs
         room = _room(subject, point, size, cap) ** random.uniform(1 / (len(long) - place), 1)
-        point[size.name] = _long_length(size, random, min(int(room), size.most), multiple)
+        point[size.name] = long_length(size, random, min(int(room), size.most), multiple)
 
     other_designs = list(space.designs)[1:]
     design = random.choice(other_designs) if other_designs and random.random() < 0.4 else None
@@ -93,7 +93,7 @@ def _one_far_size(space: Space, random: Random) -> dict[str, Any]:
     return point | dict(far.needs) | {far.name: min(length, far.most)}
 
 
-def _short_length(size: Size, random: Random, multiple: int) -> int:
+def short_length(size: Size, random: Random, multiple: int) -> int:
     if not size.aligned and size.usual == 1:  # An axis that most tensors do not have.
         return 1 if random.random() < 0.6 else random.choice((2, 3, 4, 5, 8, 9, 16, 17))
     if multiple > 1 and size.aligned:
@@ -107,7 +107,7 @@ def _room(subject: Subject, point: Point, size: Size, cap: int) -> float:
     return max(cap * 16 / max(long - short, 1), 2)
 
 
-def _long_length(size: Size, random: Random, most: int, multiple: int) -> int:
+def long_length(size: Size, random: Random, most: int, multiple: int) -> int:
     """Gives a length up to about `most`, and more often near it, since a length past a threshold fails too."""
     top = math.log2(max(most, 2))
     exponent = max(top - random.expovariate(0.5), 1) if random.random() < 0.7 else random.uniform(1, top)

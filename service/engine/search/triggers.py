@@ -2,6 +2,7 @@
 
 from ..ops.spaces.space import OUT, UPSTREAM
 from ..verdict.search_report import Threshold, Trigger
+from .candidate import Subject
 from .shrinking import Shrinker, Steps
 
 _TENSORS = {UPSTREAM: "the upstream gradient", OUT: "the output"}
@@ -25,14 +26,20 @@ def trigger_of(shrinker: Shrinker, thresholds: list[Threshold] | None) -> Trigge
     best, subject = shrinker.best, shrinker.subject
     plainest = subject.space.plainest
     options = {name: best.point[name] for name in subject.space.options if best.point[name] != plainest[name]}
-    left_out = {slot.name for slot in subject.op.inputs if options.get(slot.name) is False}
+    slots = subject.op.inputs if isinstance(subject, Subject) else ()
+    left_out = {slot.name for slot in slots if options.get(slot.name) is False}
     needs = [f"{name} left out" if name in left_out else f"{name}={value!r}" for name, value in options.items()]
     needs += [f"{_TENSORS.get(slot, slot)} in the layout {layout}" for slot, layout in best.layouts.items()]
     needs += [f"the {best.values} values"] if best.values else []
     fails = "fails" if shrinker.result.status == "failed" else "ends in an error"
-    cut_short = f"{fails}, and time ran out before the case was as small as can be"
+    if thresholds is None:
+        summary = f"{fails}, and time ran out before the case was as small as can be"
+    elif not subject.space.sizes:
+        summary = f"{fails} with {_listed(needs)}" if needs else f"{fails} on the example itself"
+    else:
+        summary = _in_words(thresholds, needs, fails)
     return Trigger(
-        summary=cut_short if thresholds is None else _in_words(thresholds, needs, fails),
+        summary=summary,
         case=str(shrinker.result.check),
         is_minimal=thresholds is not None,
         thresholds=thresholds or [],
