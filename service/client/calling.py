@@ -104,14 +104,15 @@ class Caller:
 
     def invoke(self, call: Call, handover: Handover) -> Any:
         """Calls the function, and gives what it returns."""
-        arguments = {slot: _slot_value(handover.inputs, slot) for slot in self.parameters.slots}
+        return self._call(call, handover.inputs, {OUT: self._out_argument(call, handover)} if call.out else {})
+
+    def _call(self, call: Call, inputs: Mapping[str, Any], out: Mapping[str, Any]) -> Any:
+        arguments = {slot: _slot_value(inputs, slot) for slot in self.parameters.slots}
         by_position = [arguments[slot] for slot in self.parameters.slots_by_position]
         while len(by_position) > self.parameters.fewest_by_position and by_position[-1] is None:
             by_position.pop()
         by_keyword = {name: arguments[slot] for slot, name in self.parameters.slots_by_keyword.items()}
-        if call.out:
-            by_keyword[OUT] = self._out_argument(call, handover)
-        return self._function(*by_position, **by_keyword, **deepcopy(call.keywords))
+        return self._function(*by_position, **by_keyword, **out, **deepcopy(call.keywords))
 
     def name_results(self, call: Call, returned: Any) -> dict[str, Any]:
         """Takes one tensor, a sequence in the slots' order or a mapping by slot, and gives the tensors by slot."""

@@ -110,7 +110,7 @@ class Client:
         attrs: Mapping[str, Any] | None = None,
         seed: int | None = None,
         repeat: int = 1,
-        tensors: Literal["numpy", "torch"] = "numpy",
+        tensors: Literal["numpy", "torch"] | None = None,
         device: str = "cpu",
         raises: bool = True,
         acknowledge: Collection[str] | bool = (),
@@ -127,6 +127,9 @@ class Client:
         all checks of the op, in place of `suite`. `shapes`, such as [(8, 4096), (1, 4096)], takes its place too: the
         op's designed values and layouts are then checked at those shapes, with the attributes in `attrs`.
         `seed` defaults to pytest's `--bf16check-seed`, or 0.
+
+        PyTorch code gets PyTorch tensors, unless `tensors` says otherwise, and `op` may be PyTorch's name. With
+        `direction="grad"` it may be the forward function, whose gradient then comes from autograd.
 
         The tensors are views, laid out as the check states, and a parameter `out` gets memory for the result.
         `layouts` names the only layouts that the function takes, such as "dense", for all slots or in a dict by slot.
@@ -152,7 +155,7 @@ class Client:
         direction: Literal["forward", "grad"] = "forward",
         seed: int | None = None,
         repeat: int = 1,
-        tensors: Literal["numpy", "torch"] = "numpy",
+        tensors: Literal["numpy", "torch"] | None = None,
         device: str = "cpu",
         raises: bool = True,
         acknowledge: Collection[str] | bool = (),

@@ -1,8 +1,8 @@
 """Reads a function's signature: which parameters take an op's tensors, and which its attributes."""
 
 import re
-from collections.abc import Callable
-from inspect import Parameter, signature
+from collections.abc import Callable, Iterable
+from inspect import Parameter, Signature, signature
 from typing import Any
 
 from ..errors import InvalidInput
@@ -29,7 +29,7 @@ class Parameters:
         self._known = pytorch_names.ATTRIBUTES.get(op.name, [])
         self._attribute_names = {*op.attributes.model_fields, *(each.name for each in self._known)}
 
-        self._all = _parameters_of(function, len(self._required))
+        self._all = parameters_of(function, len(self._required))
         self._leading = self._leading_tensors()
         self.keywords = {each.name: each for each in self._all[len(self._leading) :] if each.kind in _BY_KEYWORD}
 
@@ -150,8 +150,15 @@ def holds(parameter: Parameter, *types: type) -> bool:
     return type(parameter.default) in types
 
 
-def _parameters_of(function: Callable[..., Any], required: int) -> list[Parameter]:
+def parameters_of(function: Callable[..., Any], required: int) -> list[Parameter]:
+    """Gives a function's parameters. One that hides them is taken to have so many tensors."""
     try:
         return list(signature(getattr(function, "forward", function)).parameters.values())
     except ValueError:  # Built-ins such as torch.relu have no signature.
         return [Parameter(f"tensor_{number}", Parameter.POSITIONAL_ONLY) for number in range(required)]
+
+
+def with_parameters(function: Callable[..., Any], parameters: Iterable[Parameter]) -> Callable[..., Any]:
+    """Gives a wrapper the signature that `Parameters` is to read."""
+    function.__signature__ = Signature(sorted(parameters, key=lambda each: each.kind))  # type: ignore[attr-defined]
+    return function

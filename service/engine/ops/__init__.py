@@ -1,11 +1,13 @@
 """The table of ops. Listing a file here puts its `OPS` in the API, in uploads and in the generic tests."""
 
+from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
 
-from ...errors import NotFound, unknown
+from ...errors import NotFound, quote
 from ..plugins.registry import Registry
 from .base import Op
+from .pytorch_names import OPS_BY_PYTORCH_NAME
 
 _MODULES = [
     "cast",
@@ -34,14 +36,21 @@ def _vet(op: Op[Any]) -> None:
 
 OPS: Registry[Op[Any]] = Registry("op", Op, _BUILT_IN, _vet)
 
-# PyTorch's names, where the nearest spelling would be another op.
-_ELSEWHERE = {"silu": "swish", "linear": "fc", "embedding": "lookup_table_v2", "cat": "concat", "mean": "reduce_mean"}
-_ELSEWHERE |= {name: f"elementwise_{name[:3]}" for name in ("add", "sub", "div", "maximum", "minimum")}
+_OWN_REFERENCE = "Any other kernel is judged against its own PyTorch reference: see bf16check.testing.check_kernel."
+_LIKE_A_TYPO = 0.7
 
 
 def find_op(name: str) -> Op[Any]:
     """Gives the op of this name. Raises NotFound, with the cause where its plugin failed to load."""
     if name not in OPS:
-        hint = f"Unknown op '{name}'. Here it is called '{_ELSEWHERE[name]}'." if name in _ELSEWHERE else None
-        raise NotFound(OPS.failure(name) or hint or unknown("op", name, OPS))
+        raise NotFound(OPS.failure(name) or f"Unknown op {quote(name)}. {_hint(name)}")
     return OPS[name]
+
+
+def _hint(name: str) -> str:
+    if name in OPS_BY_PYTORCH_NAME:
+        return f"Here it is called '{OPS_BY_PYTORCH_NAME[name]}'."
+    names = {each: each for each in OPS} | OPS_BY_PYTORCH_NAME
+    if nearest := get_close_matches(name[:100].lower(), names, n=1, cutoff=_LIKE_A_TYPO):
+        return f"Did you mean '{names[nearest[0]]}'?"
+    return f"The ops are {', '.join(OPS)}. {_OWN_REFERENCE}"
