@@ -45,12 +45,13 @@ def score(number, with_twin=True):
         is_exact = is_caught(search) and measure(found.shapes, found.attrs) == threshold
     alarms = [each for report in (reports(fault, fault.correct) if with_twin else ()) for each in report.failures]
     failed = sum(result.status == "failed" for result in standard.results)
+    names = [each.search.trigger.case if each.search and each.search.trigger else each.check for each in alarms]
     print(
         f"{fault.name}: {failed} of {len(standard.results)} checks fail. After {sum(found.search.cases.values())} "
-        f"cases it {search.trigger.summary if search.trigger else 'passes'}. ({time.monotonic() - started:.0f} s)",
+        f"cases it {search.trigger.summary if search.trigger else 'passes'}. Its twin fails {names or 'nothing'}. "
+        f"({time.monotonic() - started:.0f} s)",
         flush=True,
     )
-    names = [each.search.trigger.case if each.search and each.search.trigger else each.check for each in alarms]
     return Score(fault.name, is_caught(standard), is_caught(search), is_exact, names)
 
 

@@ -31,7 +31,7 @@ def _repeated(period: Array, rows: int) -> Array:
     whole = np.empty((rows, *period.shape[1:]), period.dtype)
     cut = rows % len(period)
     whole[:cut] = period[len(period) - cut :]
-    whole[cut:].reshape(-1, *period.shape)[:] = period
+    whole[cut:].reshape(rows // len(period), *period.shape)[:] = period
     whole.flags.writeable = False
     return whole
 

@@ -73,3 +73,10 @@ def test_a_run_skips_them_too(client):
     run = client.wait_for_run(client.start_run(select="relu.basic,relu.columns_16777217", repeat=400))
     assert (run.status, run.counts.passed, run.counts.skipped) == ("passed", 1, 1)
     assert "BF16CHECK_MAX_CASE_FLOPS" in run.results[1].reason
+
+
+def test_an_empty_input_repeats_too():
+    def concat(members, axis):
+        return np.concatenate(members, axis)
+
+    assert Client().check(concat, "concat", select="concat.X.0=1000x0~X.1=1000x3~axis=1~period=7")
