@@ -43,6 +43,12 @@ def _whole_weights(terms: int) -> Make:
     return times(exact_terms(2, axes=()), 0.5 / power_of_two(math.sqrt(terms)))
 
 
+def _stalling(terms: int) -> Make:
+    """Gives about two large terms for each sum. A 16-bit accumulator that holds one loses all the small ones."""
+    small = min(2.0**-9, 0.25 / terms)
+    return lambda draw: between(0.75, 1)(draw) * np.where(draw.uniform() * terms < 2, 1, small)
+
+
 class Design(NamedTuple):
     data: Make
     weights: Callable[[int], Make]
@@ -60,6 +66,8 @@ DESIGNS = {
     "large": Design(times(bell(), 40, in_float16=4), _sparse_weights),
     "negative": Design(between(-4, -0.25), _positive_weights, between(0.5, 1)),
     "spread": Design(exponents((-8, 2), (-5, 1)), _sparse_weights),
+    "stalling": Design(between(0.75, 1), _stalling, between(0.5, 1)),
+    "spikes": Design(_stalling(64), _positive_weights, between(0.5, 1)),
 }
 
 

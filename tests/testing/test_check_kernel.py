@@ -75,6 +75,16 @@ def test_a_fault_that_wide_intervals_hide_on_the_example_is_found():
     assert check(mlp, mlp, args).status == "passed"
 
 
+def test_a_16_bit_sum_in_the_middle_of_a_chain_is_found():
+    def narrow(x, first, second):
+        hidden = sum(x[:, [term]] * first[term] for term in range(len(first)))
+        return F.silu(hidden) @ second
+
+    args = tensors([(6, 48), (48, 40), (40, 24)], torch.bfloat16)
+    keywords = {"case": "values=stalling", "seed": 0}
+    assert check(narrow, lambda x, first, second: F.silu(x @ first) @ second, args, **keywords).status == "failed"
+
+
 def test_ignored_strides_are_the_trigger_unless_they_are_ruled_out():
     def as_if_dense(gate, up):
         return swiglu(gate.as_strided(gate.shape, (gate.shape[1], 1)), up)
