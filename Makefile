@@ -11,7 +11,7 @@ serve: .venv/.serve
 test: .venv/.dev
 	.venv/bin/pytest -n 2 --dist worksteal
 
-test-all: .venv-all/.ready .venv-compose
+test-all: .venv-all/.ready .venv-all/triton .venv-compose
 	PATH="$$PATH:$(CURDIR)/.venv-compose/bin" .venv-all/bin/pytest -n 2 --dist worksteal -m extras
 
 test-gpu: .venv-gpu/.ready
@@ -45,6 +45,11 @@ ALL = dev,dev-cuda,dev-browser,cuda,torch,paddle,onednn,fleet
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet $(PIP_OPTIONS) -c constraints.txt -e '.$(EXTRAS)'
 	touch $@
+
+# One example of the manual needs Triton. It stays off the path, where PyTorch would load it in every test process.
+.venv-all/triton: .venv-all/.ready
+	rm -rf $@
+	.venv-all/bin/pip install --quiet --no-compile --no-deps -c constraints.txt --target $@ triton
 
 # Compose checks its files with no Docker engine. Where it is missing and micromamba is not, conda-forge has it.
 .venv-compose:

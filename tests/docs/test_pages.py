@@ -6,7 +6,9 @@ from typing import get_args
 import pytest
 
 from bf16check import Client
+from bf16check.engine.graphs.rules import RULES
 from bf16check.engine.ops import OPS
+from bf16check.engine.ops.pytorch_names import OPS_BY_PYTORCH_NAME
 from bf16check.engine.tensors.layouts import LAYOUTS
 from bf16check.engine.verdict.report import FindingKind
 from bf16check.runs.posted_request import PostedRequest
@@ -26,6 +28,7 @@ PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").gl
         "docs/architecture.md",
         *(pytest.param(f"docs/{name}.md", marks=pytest.mark.extras) for name in ("runs", "ci", "sizes", "search")),
         "docs/memory.md",
+        "docs/graphs.md",
     ],
 )
 def test_shell_lines_print_what_the_page_shows(page, server, tmp_path):
@@ -43,9 +46,24 @@ def test_a_pipelines_line_writes_its_reports(pipeline, server, tmp_path):
     assert (tmp_path / "summary").exists() == ("SUMMARY" in line)
 
 
-def test_the_readmes_kernel_passes():
-    [code] = blocks("README.md", "python")
-    assert run_python(f"{code}\nprint('done')") == "done\n"
+@pytest.mark.parametrize("example", [pytest.param(0, marks=pytest.mark.extras), 1])
+def test_the_readmes_kernels_pass(example):
+    assert run_python(f"{blocks('README.md', 'python')[example]}\nprint('done')") == "done\n"
+
+
+@pytest.mark.extras
+def test_the_page_for_pytorch_prints_what_it_shows():
+    page = "docs/pytorch.md"
+    assert_shows(run_python("".join(blocks(page, "python")[:2])), "".join(blocks(page, "text")[:2]))
+
+
+@pytest.mark.extras
+def test_its_triton_kernel_runs_in_the_interpreter(tmp_path):
+    folder, script = ROOT / ".venv-all" / "triton", tmp_path / "example.py"  # Triton reads a kernel's source file.
+    assert folder.exists(), "`make test-all` installs Triton."
+    script.write_text(blocks("docs/pytorch.md", "python")[2])
+    code = f"import runpy, sys; sys.path.append({str(folder)!r}); runpy.run_path({str(script)!r})"
+    assert_shows(run_python(code), blocks("docs/pytorch.md", "text")[2])
 
 
 @pytest.mark.parametrize("example", [0, 1, pytest.param(2, marks=pytest.mark.extras)])
@@ -78,6 +96,8 @@ def test_the_python_clients_page_prints_what_it_shows_and_names_every_method(ser
 def test_the_tables_are_complete():
     listed = {
         "ops": OPS,
+        "graphs": RULES,
+        "your-kernel": OPS_BY_PYTORCH_NAME,
         "verdict": get_args(FindingKind),
         "production": map(str.upper, Settings.model_fields),
         "runs": RunRequest.model_fields | PostedRequest.model_fields,
