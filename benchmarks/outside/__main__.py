@@ -37,6 +37,10 @@ def share(label, chosen, holds, target):
     return is_met
 
 
+def is_no_false_alarm(record):
+    return record["status"] not in ("failed", "error") or record.get("is_pytorchs_fault", False)
+
+
 def summarise(found):
     judged = [each for each in found if each["status"] != "refused"]
     print(f"\n{'':18}{'kernels':>8}{'failed':>8}{'inconclusive':>14}{'assert_close':>14}{'allclose':>10}{'seconds':>9}")
@@ -50,7 +54,7 @@ def summarise(found):
     return [
         share("Traced", [each for each in found if each["kind"] == "eager"], lambda r: r["status"] != "refused", 0.95),
         share("Conclusive", correct, lambda record: record["status"] in ("passed", "failed"), 0.95),
-        share("No alarm", correct, lambda record: record["status"] not in ("failed", "error"), 1),
+        share("No false alarm", correct, is_no_false_alarm, 1),
         share("Mutants failed", faulty, lambda record: record["status"] == "failed", 0.97),
     ]
 

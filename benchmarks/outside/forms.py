@@ -5,12 +5,14 @@ from contextlib import nullcontext
 from functools import partial
 
 import torch
+import torch.nn.functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 aten = torch.ops.aten
 _BLOCK = 16
 _MOST_PARTS = 64
+_HAVE_NARROW_SUMS = (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d, F.layer_norm)
 _SWAPS = {
     "add": aten.sub, "sub": aten.add, "mul": aten.div, "div": aten.mul, "sum": aten.mean, "mean": aten.sum,
     "relu": aten.abs, "sigmoid": aten.hardsigmoid, "tanh": aten.hardtanh, "silu": aten.mish, "mish": aten.silu,
@@ -46,6 +48,24 @@ def in_float32(reference, example, mode=nullcontext, store=torch.Tensor.to):
         with mode():
             results = call(*wide)
         return tree_map(store, results, dtypes)
+
+    return kernel
+
+
+class _WithoutNarrowSums(torch.overrides.TorchFunctionMode):
+    def __torch_function__(self, function, _, args=(), kwargs=None):
+        if function not in _HAVE_NARROW_SUMS:
+            return function(*args, **kwargs or {})
+        wide_args, wide_kwargs = tree_map_only(torch.Tensor, _widened, (args, kwargs or {}))
+        return function(*wide_args, **wide_kwargs).to(args[0].dtype)
+
+
+def without_known_faults(reference):
+    """Gives the reference with float32 inside the ops whose 16-bit sums docs/libraries.md shows, and nowhere else."""
+
+    def kernel(*args):
+        with _WithoutNarrowSums():
+            return reference(*args)
 
     return kernel
 

@@ -6,7 +6,7 @@ import time
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from benchmarks.outside.forms import in_float32, mutants
+from benchmarks.outside.forms import in_float32, mutants, without_known_faults
 from bf16check import InvalidInput
 from bf16check.testing import check_kernel
 
@@ -42,20 +42,28 @@ def _tolerances(kernel, task, draws):
 
 
 def correct(task, forms):
-    """Yields a record for each form of the reference itself."""
+    """Yields a record for each form of the reference itself. One that fails is tried without PyTorch's known faults."""
     draws = [task.draw() for _ in range(DRAWS)]
     for form in forms:
         keywords = {"backward": task.backward}
         if form == "compiled":
-            torch.compiler.reset()
-            kernel = torch.compile(task.reference, dynamic=False)
             keywords |= {"sizes": "fixed", "layouts": "dense"}  # Each other shape or stride is a new compilation.
-        else:
-            kernel = task.reference if form == "eager" else in_float32(task.reference, draws[0])
+        kernel = _in_form(form, task.reference, draws[0])
         try:
-            yield {"kind": form, **_checked(kernel, task, draws[0], **keywords), **_tolerances(kernel, task, draws)}
+            record = _checked(kernel, task, draws[0], **keywords) | _tolerances(kernel, task, draws)
         except InvalidInput as refusal:
-            yield {"kind": form, "status": "refused", "why": str(refusal)}
+            record = {"status": "refused", "why": str(refusal)}
+        if record["status"] == "failed" and form != "float32":
+            mended = _in_form(form, without_known_faults(task.reference), draws[0])
+            record["is_pytorchs_fault"] = _checked(mended, task, draws[0], **keywords)["status"] == "passed"
+        yield {"kind": form, **record}
+
+
+def _in_form(form, reference, example):
+    if form == "compiled":
+        torch.compiler.reset()
+        return torch.compile(reference, dynamic=False)
+    return reference if form == "eager" else in_float32(reference, example)
 
 
 @torch.no_grad()
