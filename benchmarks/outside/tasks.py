@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from types import ModuleType
 
 import torch
 
@@ -67,7 +68,9 @@ def _largest_that_is_cheap(file, has_few_batches):
 
 def _with_short_lengths(file, base, has_few_batches):
     """Runs a task's file with each long length cut to `base` or a little more. Lengths that differ mostly still do."""
-    tree, scope, shortened = ast.parse(file.read_text()), {"__name__": "task"}, {}
+    module = f"task_{len(sys.modules)}"
+    scope = vars(sys.modules.setdefault(module, ModuleType(module)))  # torch.compile imports it by name.
+    tree, shortened = ast.parse(file.read_text()), {}
 
     def short(name, value):
         if isinstance(value, tuple | list):
