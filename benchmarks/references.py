@@ -83,5 +83,7 @@ def peak_bytes(length):
 
 
 if __name__ == "__main__":
-    met = [*speed(), within("Peak memory for a graph ten times as long", peak_bytes(40) / peak_bytes(4), 1.25)]
+    met = list(speed())
+    for short, long in ((4, 40), (40, 160)):
+        met.append(within(f"Peak memory for {long} steps against {short}", peak_bytes(long) / peak_bytes(short), 1.25))
     sys.exit(not all(met))
