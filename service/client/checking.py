@@ -104,7 +104,8 @@ def _options(function: Callable[..., Any], op: str, keywords: Keywords) -> RunOp
 
 def _kernel(service: Service, function: Callable[..., Any], op: str, keywords: Keywords) -> Kernel:
     name, convention = resolve_op(op)
-    declared, code = service.op(name), plain_code(function, op)
+    declared = service.op(name)
+    code = plain_code(function, declared, op)
     contract = Contract.parse(declared, keywords.layouts, keywords.overwrites)
     tensors = keywords.tensors or ("torch" if code.takes_torch or keywords.device != "cpu" else None)
     return Kernel(

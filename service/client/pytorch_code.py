@@ -9,9 +9,11 @@ from inspect import Parameter, Signature, signature
 from typing import Any
 
 from ..engine.tensors.specs import Shape
+from ..errors import InvalidInput
 from . import pytorch_names
+from .op_declaration import OpDeclaration
 from .own_shapes import Shapes, spell_cases
-from .parameters import OUT, parameters_of, with_parameters
+from .parameters import OUT, needs_value, parameters_of, with_parameters
 
 _WEIGHTS = ("weight", "bias")
 _WITH_A_WIDTH = ("layer_norm", "rms_norm", "linear")
@@ -35,8 +37,8 @@ def is_torch_loaded() -> bool:
     return sys.modules.get("torch") is not None
 
 
-def plain_code(kernel: Any, op: str) -> Code:
-    """Takes any callable and the op's name as the caller gave it. What is not PyTorch's stays as it is."""
+def plain_code(kernel: Any, op: OpDeclaration, name: str) -> Code:
+    """Takes any callable, its op, and that op's name as the caller gave it. What is not PyTorch's stays as it is."""
     if not is_torch_loaded():
         return Code(kernel)
     torch, owner = sys.modules["torch"], getattr(kernel, "__self__", kernel)
@@ -44,7 +46,7 @@ def plain_code(kernel: Any, op: str) -> Code:
         if kernel is owner or kernel.__name__ == "apply":
             return Code(_applying(owner, torch.autograd.Function), takes_torch=True, is_forward=True)
     elif isinstance(kernel, torch.nn.Module):
-        return _of_module(kernel, op)
+        return _of_module(kernel, op, name)
     elif (getattr(kernel, "__module__", None) or "").partition(".")[0] == "torch":
         return Code(_with_signature(kernel, torch.overrides.get_testing_overrides()), takes_torch=True)
     return Code(kernel)
@@ -72,15 +74,17 @@ def _with_signature(function: Callable[..., Any], stand_ins: Mapping[Any, Any]) 
     return with_parameters(lambda *args, **kwargs: function(*args, **kwargs), listed)
 
 
-def _of_module(module: Any, op: str) -> Code:
+def _of_module(module: Any, op: OpDeclaration, called: str) -> Code:
     """Its settings, such as `dim`, become keywords. Its `weight` and `bias` become the op's inputs."""
     weights = dict(module.named_parameters())
     own = parameters_of(module, 1)
     takes_torch = bool(weights) or type(module).__module__.startswith("torch.")
-    if op in _WITH_A_WIDTH and len(own) == 1 and "weight" in weights and weights.keys() <= set(_WEIGHTS):
-        return _of_module_with_a_width(module, op, {name: weights[name] for name in _WEIGHTS if name in weights})
-    known = {each.name for each in pytorch_names.ATTRIBUTES.get(op, [])} - {each.name for each in own}
-    settings = sorted(name for name in known if hasattr(module, name))
+    if called in _WITH_A_WIDTH and len(own) == 1 and "weight" in weights and weights.keys() <= set(_WEIGHTS):
+        return _of_module_with_a_width(module, called, {name: weights[name] for name in _WEIGHTS if name in weights})
+    if weights and len(own) == 1 < sum(not slot.optional for slot in op.inputs) and needs_value(own[0]):
+        raise InvalidInput(f"This module holds inputs of {called} itself. Use bf16check.testing.check_kernel for it.")
+    known = {*op.attributes.model_fields, *(each.name for each in pytorch_names.ATTRIBUTES.get(op.name, []))}
+    settings = sorted(known.difference(each.name for each in own).intersection(vars(module)))
     if weights or not settings:
         return Code(module, takes_torch)
 
@@ -97,6 +101,9 @@ def _of_module_with_a_width(module: Any, op: str, weights: Mapping[str, Any]) ->
     shape: Shape = tuple(weights["weight"].shape)
     width = shape[1:] if op == "linear" else shape
     torch = sys.modules["torch"]
+    if getattr(module, "eps", 0) is None:  # PyTorch then chooses one by the dtype.
+        module = copy(module)
+        module.eps = torch.finfo(torch.float32).eps
     epsilon = next((getattr(module, name) for name in _EPSILON_NAMES if hasattr(module, name)), None)
 
     def kernel(x: Any, *given: Any, eps: float | None = None) -> Any:

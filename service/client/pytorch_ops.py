@@ -15,8 +15,8 @@ class PyTorchOp:
 
     fixed: Mapping[str, Any] = field(default_factory=dict)
     """Attributes that the name settles."""
-    hidden: tuple[str, ...] = ()
-    """Parameters that mean something else in PyTorch, and so keep their defaults."""
+    takes_only_two: bool = False
+    """Its further parameters mean something else in PyTorch, and so keep their defaults."""
     transposes_second: bool = False
     swaps_first_two: bool = False
 
@@ -42,14 +42,15 @@ class PyTorchOp:
                 return results[0], results[1].T, *results[2:]
             return results
 
-        own = [each for each in parameters_of(function, first + 2) if each.name not in (*self.fixed, *self.hidden)]
+        own = [each for each in parameters_of(function, first + 2) if each.name not in self.fixed]
+        own = own[: first + 2] if self.takes_only_two else own
         return with_parameters(kernel, [*own, *(Parameter(name, Parameter.KEYWORD_ONLY) for name in self.fixed)])
 
 
 _DIFFERENCES = {
     "silu": PyTorchOp({"beta": 1}),
     "linear": PyTorchOp({"activation_type": "", "force_fp32_output": False}, transposes_second=True),
-    "embedding": PyTorchOp(hidden=("padding_idx",), swaps_first_two=True),
+    "embedding": PyTorchOp(takes_only_two=True, swaps_first_two=True),
     "max_pool2d": PyTorchOp({"pooling_type": "max"}),
     "avg_pool2d": PyTorchOp({"pooling_type": "avg"}),
 }

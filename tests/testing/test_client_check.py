@@ -30,6 +30,8 @@ def judged(report):
         (torch.nn.Softmax(dim=0), "softmax"),
         (F.gelu, "gelu"),
         (torch.nn.LeakyReLU(0.3), "leaky_relu"),
+        (torch.nn.ELU(0.5), "elu"),
+        (torch.nn.MaxPool2d(2), "max_pool2d"),
         (F.layer_norm, "layer_norm"),
         (F.silu, "silu"),
         (F.hardswish, "hardswish"),
@@ -91,6 +93,7 @@ class Norm(torch.nn.Module):
     ("module", "op", "slot"),
     [
         (Norm(96), "rms_norm", "X"),
+        (torch.nn.RMSNorm(96), "rms_norm", "X"),
         (torch.nn.LayerNorm(96), "layer_norm", "X"),
         (torch.nn.Linear(96, 5), "linear", "Input"),
     ],
@@ -108,6 +111,8 @@ def test_a_modules_fault_is_found_and_its_line_reproduces_it():
     assert check(module, "rms_norm", select=failure.check).results[0].outputs == failure.outputs
     with pytest.raises(InvalidInput, match="check_kernel"):
         Client().search(module, "rms_norm")
+    with pytest.raises(InvalidInput, match="check_kernel"):
+        check(torch.nn.Conv2d(3, 4, 3), "conv2d")
 
 
 def test_a_backward_function_of_linear_has_pytorchs_weight():
@@ -115,6 +120,12 @@ def test_a_backward_function_of_linear_has_pytorchs_weight():
         return upstream @ weight, upstream.T @ x, upstream.sum(0)
 
     assert check(backward, "linear", direction="grad", tensors="torch", shapes={"Input": (4, 6), "W": (6, 3)})
+
+
+def test_embedding_skips_what_pytorch_means_otherwise():
+    report = check(F.embedding, "embedding", select="*.basic.*,*.sparse.*,*.padding*")
+    assert report.passed
+    assert {gap.name for gap in report.gaps} == {"W.rows", "padding_idx"}
 
 
 def test_a_search_takes_it_too():
