@@ -69,7 +69,7 @@ def checks_to_show(backend):
     """Gives the written checks of `standard`, and the generated ones of each pattern that matches none of those."""
     checks = written_checks(suite="standard")
     for fault in documented(backend)[1]:
-        for glob in fault.globs_on_every_cpu:
+        for glob in fault.globs:
             if not any(fnmatchcase(check.name, glob) and check.dtype in fault.dtypes for check in checks):
                 checks += [check for check in select_checks(globs=[glob]) if check.dtype in fault.dtypes]
     return checks

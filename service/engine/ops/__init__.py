@@ -37,7 +37,7 @@ def _vet(op: Op[Any]) -> None:
 OPS: Registry[Op[Any]] = Registry("op", Op, _BUILT_IN, _vet)
 
 _OWN_REFERENCE = "Any other kernel is judged against its own PyTorch reference: see bf16check.testing.check_kernel."
-_LIKE_A_TYPO = 0.7
+_LIKE_A_TYPO = 0.6
 
 
 def find_op(name: str) -> Op[Any]:
