@@ -52,5 +52,5 @@ def _hint(name: str) -> str:
         return f"Here it is called '{OPS_BY_PYTORCH_NAME[name]}'."
     names = {each: each for each in OPS} | OPS_BY_PYTORCH_NAME
     if nearest := get_close_matches(name[:100].lower(), names, n=1, cutoff=_LIKE_A_TYPO):
-        return f"Did you mean '{names[nearest[0]]}'?"
+        return f"Did you mean '{names[nearest[0]]}'? {_OWN_REFERENCE}"
     return f"The ops are {', '.join(OPS)}. {_OWN_REFERENCE}"
