@@ -5,12 +5,11 @@ outputs are PyTorch's own, computed in float32. Each side gets the same tensors 
 """
 
 import sys
-import time
 from functools import partial
 
 import torch
 
-from benchmarks.timing import MIB, in_turns, memory_mib, seconds, within
+from benchmarks.timing import MIB, in_turns, memory_mib, settled_seconds, within
 from bf16check import Client
 from tests.servers import children, running_server
 
@@ -26,8 +25,6 @@ LARGE_CASES = {
 }
 FUNCTIONS = {"softmax": lambda x: x.softmax(-1), "gelu": torch.nn.functional.gelu, "matmul": torch.matmul}
 REPEATS = 9
-# Idle threads of OpenBLAS and OpenMP spin for up to a tenth of a second, on the cores that the next side needs.
-SETTLING_SECONDS = 0.15
 
 
 def tensors_of(op, shapes):
@@ -44,11 +41,6 @@ def as_tests_do_today(op, inputs, output):
 def judged(client, op, inputs, output):
     result = client.verify_op(op, inputs, {"Out": output})
     assert result.status == "passed", result.reason
-
-
-def settled_seconds(action, *arguments):
-    time.sleep(SETTLING_SECONDS)
-    return seconds(partial(action, *arguments))
 
 
 def speed():

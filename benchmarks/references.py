@@ -5,18 +5,15 @@ gets the same tensors and the same threads. The time of `assert_correct` include
 """
 
 import sys
-import time
 import tracemalloc
 from functools import partial
 
 import torch
 
-from benchmarks.timing import in_turns, seconds, within
+from benchmarks.timing import in_turns, settled_seconds, within
 from bf16check.testing import assert_correct
 
 REPEATS = 7
-# Idle threads of OpenBLAS and OpenMP spin for up to a tenth of a second, on the cores that the next side needs.
-SETTLING_SECONDS = 0.15
 
 
 def rms_norm(x, weight):
@@ -47,11 +44,6 @@ def as_tests_do_today(output, reference, args):
     expected = reference(*(each.double() for each in args)).bfloat16()
     # The tolerance is wide only so that the comparison passes, as the judge does; it costs the same.
     torch.testing.assert_close(output, expected, rtol=1.6e-2, atol=0.1)
-
-
-def settled_seconds(action, *arguments):
-    time.sleep(SETTLING_SECONDS)
-    return seconds(partial(action, *arguments))
 
 
 def speed():

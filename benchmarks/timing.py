@@ -4,16 +4,24 @@ import re
 import statistics
 import time
 from contextlib import closing
+from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 
 MIB = 2**20
+# Idle threads of OpenBLAS and OpenMP spin for up to a tenth of a second, on the cores that the next side needs.
+SETTLING_SECONDS = 0.15
 
 
 def seconds(action):
     start = time.perf_counter()
     action()
     return time.perf_counter() - start
+
+
+def settled_seconds(action, *arguments):
+    time.sleep(SETTLING_SECONDS)
+    return seconds(partial(action, *arguments))
 
 
 def in_turns(repeats, *measures):
