@@ -31,7 +31,7 @@ bench-gpu: .venv-gpu/.bench
 
 # Each stamp stands for the extras installed in its folder. The large ones have environments of their own, so that
 # `make test` keeps proving that the base install needs none of them.
-ALL = dev,dev-cuda,dev-browser,cuda,torch,paddle,onednn,fleet
+ALL = dev,dev-cuda,dev-browser,dev-onnx,cuda,torch,paddle,onednn,fleet
 .venv/.serve: EXTRAS =
 .venv/.dev: EXTRAS = [dev]
 .venv-all/.ready: EXTRAS = [$(ALL)]

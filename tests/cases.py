@@ -26,7 +26,7 @@ def case_of(op, inputs, dtype="bfloat16", **attrs):
     op = OPS[op]
     arrays = {name: each if isinstance(each, np.ndarray) else stored(each, dtype) for name, each in inputs.items()}
     specs = {name: TensorSpec.of(name, array) for name, array in arrays.items()}
-    grad = differentiable(specs) if upstream_slot(op) in specs else None
+    grad = differentiable(op, specs) if upstream_slot(op) in specs else None
     return fill(sign(op, op.attributes.parse(attrs, "attribute"), specs, None, grad), arrays, key="")
 
 

@@ -96,7 +96,7 @@ def _case(op, dtype, direction, shapes, attrs, draw, random) -> Case:
         op.attributes.parse(attrs, "attribute"),
         specs,
         dtype,
-        differentiable(specs) if direction == "grad" else None,
+        differentiable(op, specs) if direction == "grad" else None,
     )
     tensors = {}
     for slot, spec in signature.inputs.items():

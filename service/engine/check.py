@@ -14,7 +14,7 @@ from .cases.catalog import Check
 from .floats.formats import Array
 from .tensors.digests import digest_all
 from .verdict.batch_invariance import BatchTrial
-from .verdict.judge import judge, require_outputs, worst_of
+from .verdict.judge import judge, require_outputs, worst_implementation, worst_of
 from .verdict.notes import untested_layout
 from .verdict.policy import Policy
 from .verdict.report import Finding
@@ -54,10 +54,23 @@ def run_case(
     passes through.
     """
     labels["backend"] = backend.name
+    try:
+        device = place(case.op, backend, probed(backend), device)
+    except Unsupported as reason:
+        return Result.of_case(case, policy, "skipped", str(reason), device=device, **labels), {}
+    if not (implementations := backend.implementations(case.op, device)):
+        return _run_kernel(case, backend, device, policy, repeat, labels)
+    runs = {name: _run_kernel(case, each, device, policy, repeat, labels) for name, each in implementations.items()}
+    name, result = worst_implementation({name: result for name, (result, _) in runs.items()})
+    return result, runs[name][1]
+
+
+def _run_kernel(
+    case: Case, backend: Backend, device: str, policy: Policy, repeat: int, labels: dict[str, Any]
+) -> tuple[Result, Mapping[str, Array]]:
     results: list[Result] = []
     judged: dict[object, Result] = {}
     try:
-        device = place(case.op, backend, probed(backend), device)
         for _ in range(repeat):
             kernel_run = backend.run(case, device)
             # The same bits get the same verdict, and judging costs far more than a kernel does.

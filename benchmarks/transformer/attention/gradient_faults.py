@@ -8,7 +8,7 @@ from .kernel import Attended, Attention
 from .registry import Faults
 from .variants import Base2, RoundedHeadGradients, SmallTiles
 
-FAULTS = Faults("backward")
+FAULTS = Faults("grad")
 
 
 @FAULTS.add("triton-lang/triton#5660", "wrong_variant", "key_dropped", dtype="float16")

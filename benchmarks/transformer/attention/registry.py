@@ -51,7 +51,7 @@ def as_style(correct: KernelClass) -> Style:
         op="attention",
         description=_paragraphs(correct)[0],
         forward=correct.kernel("forward"),
-        backward=correct.kernel("backward"),
+        backward=correct.kernel("grad"),
     )
 
 

@@ -134,7 +134,7 @@ class PartialWarpDropped(Fused):
         return row_sum(np.square(total[..., : max(threads // 32, 1) * 256])) / width
 
 
-@CATALOG.fault("linkedin/Liger-Kernel#950", "low_precision_accumulation", direction="backward")
+@CATALOG.fault("linkedin/Liger-Kernel#950", "low_precision_accumulation", direction="grad")
 class BlockSumsInBfloat16(Eager):
     """In Llama's mode, the weight's gradient is summed in bfloat16 within each block of 16 rows.
 
@@ -147,7 +147,7 @@ class BlockSumsInBfloat16(Eager):
         return row_sum(terms)
 
 
-@CATALOG.fault("Dao-AILab/quack#53", "wrong_variant", direction="backward")
+@CATALOG.fault("Dao-AILab/quack#53", "wrong_variant", direction="grad")
 class ResidualGradientThroughNorm(Fused):
     """The residual's upstream gradient is added before the norm's backward pass instead of after it."""
 

@@ -84,7 +84,7 @@ class MeanOfSquares(TwoPass):
         return mean, row_mean(rows * rows) - mean * mean
 
 
-@CATALOG.fault("pytorch/xla#913", "wrong_variant", direction="backward")
+@CATALOG.fault("pytorch/xla#913", "wrong_variant", direction="grad")
 class TrainingGradientInEvaluation(TwoPass):
     """The gradient subtracts the terms of the batch's statistics even where the running ones were used.
 
@@ -95,7 +95,7 @@ class TrainingGradientInEvaluation(TwoPass):
         return True
 
 
-@CATALOG.fault("pytorch/pytorch#175189", "layout", direction="backward")
+@CATALOG.fault("pytorch/pytorch#175189", "layout", direction="grad")
 class SavedInputTakenAsDense(TwoPass):
     """The backward pass reads the saved input as contiguous, so only the bias's gradient survives other layouts.
 
@@ -107,7 +107,7 @@ class SavedInputTakenAsDense(TwoPass):
         return (misread.astype(np.float32).reshape(self.x.shape) - self.centre) * self.inverse_std
 
 
-@CATALOG.fault("pytorch/pytorch#147303", "float16_intermediate", "overflow", dtype="float16", direction="backward")
+@CATALOG.fault("pytorch/pytorch#147303", "float16_intermediate", "overflow", dtype="float16", direction="grad")
 class ChannelsLastSumsOverflow(TwoPass):
     """With channels last, the sums behind the input's gradient are stored in float16 before they are divided.
 

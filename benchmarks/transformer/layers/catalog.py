@@ -50,7 +50,7 @@ class Catalog:
                 op=steps.op,
                 description=" ".join(inspect.getdoc(steps).split()),
                 forward=_kernel(steps, "forward"),
-                backward=_kernel(steps, "backward") if hasattr(steps, "backward") else None,
+                backward=_kernel(steps, "grad") if hasattr(steps, "grad") else None,
             )
         )
         return steps

@@ -188,7 +188,7 @@ class DefaultIgnoreIndexCounted(TwoPass):
         return super().total_weight()
 
 
-@CATALOG.fault("linkedin/Liger-Kernel#1329", "narrow_intermediate", "cancellation", direction="backward")
+@CATALOG.fault("linkedin/Liger-Kernel#1329", "narrow_intermediate", "cancellation", direction="grad")
 class TargetGradientReadBack(OnlineSoftmax):
     """The target's softmax term is stored and read back before one is subtracted, which ruins confident rows."""
 
@@ -196,7 +196,7 @@ class TargetGradientReadBack(OnlineSoftmax):
         return rounded(softmax_term * scale, self.dtype) - self.target_shares() * scale
 
 
-@CATALOG.fault("linkedin/Liger-Kernel#968", "wrong_variant", direction="backward")
+@CATALOG.fault("linkedin/Liger-Kernel#968", "wrong_variant", direction="grad")
 class ScalarUpstream(OnlineSoftmax):
     """Without a reduction, every row is scaled by the first row's upstream gradient.
 
@@ -207,7 +207,7 @@ class ScalarUpstream(OnlineSoftmax):
         return super().upstream()[:1]
 
 
-@CATALOG.fault("google-deepmind/optax#1020", "narrow_intermediate", direction="backward")
+@CATALOG.fault("google-deepmind/optax#1020", "narrow_intermediate", direction="grad")
 class RoundedLogSumExp(TwoPass):
     """The log-sum-exp that the backward pass reuses is saved in bfloat16.
 
@@ -219,7 +219,7 @@ class RoundedLogSumExp(TwoPass):
         return self.logits - rounded(maximum + np.log(denominator), self.dtype)
 
 
-@CATALOG.fault("PaddlePaddle/Paddle#30180", "wrong_variant", "scale_error", direction="backward")
+@CATALOG.fault("PaddlePaddle/Paddle#30180", "wrong_variant", "scale_error", direction="grad")
 class IgnoredWeightsInMean(TwoPass):
     """A weighted mean divides by the weights of all rows, the ignored ones included.
 

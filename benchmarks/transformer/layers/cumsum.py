@@ -96,7 +96,7 @@ class LookBackTooShort(Blocked):
         return carries
 
 
-@CATALOG.fault("pytorch/pytorch#53711", "cancellation", "narrow_intermediate", direction="backward")
+@CATALOG.fault("pytorch/pytorch#53711", "cancellation", "narrow_intermediate", direction="grad")
 class TotalMinusPrefix(Blocked):
     """The gradient is the total less the stored prefix sums, which cancel towards the end of a row.
 

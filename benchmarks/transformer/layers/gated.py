@@ -146,7 +146,7 @@ class TruncatedProduct(FusedSilu):
         return super().store(truncated(values), like)
 
 
-@CATALOG.fault("jeshraghian/snntorch#433", "overflow", direction="backward")
+@CATALOG.fault("jeshraghian/snntorch#433", "overflow", direction="grad")
 class SigmoidSlopeOverflows(FusedSilu):
     """The sigmoid's slope is `exp(-x) / (1 + exp(-x))^2`, which is NaN below -88.
 
@@ -158,7 +158,7 @@ class SigmoidSlopeOverflows(FusedSilu):
         return exponential / np.square(1 + exponential)
 
 
-@CATALOG.fault("ByteDance-Seed/Triton-distributed#180", "unwritten", direction="backward")
+@CATALOG.fault("ByteDance-Seed/Triton-distributed#180", "unwritten", direction="grad")
 class GradientsAllInFirstRow(FusedSilu):
     """The output pointers are not advanced, so every row of a packed input's gradient is written to the first.
 

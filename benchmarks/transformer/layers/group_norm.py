@@ -80,7 +80,7 @@ class OneWorkGroupOfChannels(TwoPass):
         return mean, row_sum(np.square(reached - mean)) / rows.shape[-1]
 
 
-@CATALOG.fault("linkedin/Liger-Kernel#1375", "tail", direction="backward")
+@CATALOG.fault("linkedin/Liger-Kernel#1375", "tail", direction="grad")
 class LastDimensionTakenForPlane(TwoPass):
     """A channel's size is taken from the last dimension, so the weight's and the bias's sums cover one image row.
 
@@ -92,7 +92,7 @@ class LastDimensionTakenForPlane(TwoPass):
         return super().channel_sum(planes[..., :width])
 
 
-@CATALOG.fault("pytorch/pytorch#140913", "low_precision_accumulation", direction="backward")
+@CATALOG.fault("pytorch/pytorch#140913", "low_precision_accumulation", direction="grad")
 class BatchSummedInWeightDtype(TwoPass):
     """With channels last, each sample adds its share of the weight's and the bias's gradients in their dtype.
 

@@ -149,7 +149,7 @@ class TablePitchFromWidth(Fused):
         return super().look_up(load(table.copy(), [self.length * pitch, pitch, 1][-table.ndim :]))
 
 
-@CATALOG.fault("Dao-AILab/flash-attention#569", "wrong_variant", direction="backward")
+@CATALOG.fault("Dao-AILab/flash-attention#569", "wrong_variant", direction="grad")
 class BackwardForgetsInterleaving(Fused):
     """The backward pass does not get `interleaved`, and always pairs the two halves.
 
@@ -160,7 +160,7 @@ class BackwardForgetsInterleaving(Fused):
         return self.halves()
 
 
-@CATALOG.fault("ROCm/apex#334", "layout", direction="backward")
+@CATALOG.fault("ROCm/apex#334", "layout", direction="grad")
 class UnitUpstreamStride(Fused):
     """The upstream gradient's last stride is taken to be one, though it may be transposed or expanded.
 
@@ -172,7 +172,7 @@ class UnitUpstreamStride(Fused):
         return load(tensor, [*strides_of(tensor)[:-1], 1]) if slot == "Out@GRAD" else tensor
 
 
-@CATALOG.fault("NVIDIA-NeMo/Automodel#2377", "wrong_variant", direction="backward")
+@CATALOG.fault("NVIDIA-NeMo/Automodel#2377", "wrong_variant", direction="grad")
 class TablesSlicedFromZero(Fused):
     """The tables' first rows are used, whatever the positions are.
 

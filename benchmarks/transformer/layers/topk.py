@@ -112,7 +112,7 @@ class CandidateBufferOverflows(FirstOfTies):
         return super().select(np.where(dropped, np.iinfo(np.int32).max, keys))
 
 
-@CATALOG.fault("tenstorrent/tt-metal#51921", "invalid_choice", "index_overflow", direction="backward")
+@CATALOG.fault("tenstorrent/tt-metal#51921", "invalid_choice", "index_overflow", direction="grad")
 class SixteenBitIndices(FirstOfTies):
     """The indices are saved as uint16, so past column 65,535 the gradient goes to the wrong column.
 

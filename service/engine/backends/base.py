@@ -72,3 +72,10 @@ class Backend(ABC):
     @abstractmethod
     def run(self, case: Case, device: str) -> KernelRun:
         """Runs the kernel on one of the probed devices, or raises `Unsupported`. It never falls back."""
+
+    def implementations(self, op: str, device: str) -> Mapping[str, "Backend"]:
+        """Gives by name the kernels among which its library chooses for an op, each as a backend that runs just that.
+
+        All are then judged, and the worst gives the verdict. By default there is one, and `run` computes it.
+        """
+        return {}

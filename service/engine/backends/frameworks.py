@@ -20,8 +20,6 @@ from .base import Availability, Backend, KernelRun, Unsupported
 Tensor = Any
 Tensors = Mapping[str, Tensor]
 
-_UPDATED_IN_PLACE = {"sgd": "Param"}
-
 
 class Library:
     """A framework's functions by their bare names. It notes each call, so that a Result can say what ran."""
@@ -97,7 +95,7 @@ class FrameworkBackend(Backend):
     def to_array(self, tensor: Tensor) -> Array: ...
 
     @abstractmethod
-    def gradients(self, output: Tensor, inputs: list[Tensor], upstream: Tensor) -> Sequence[Tensor]: ...
+    def gradients(self, outputs: list[Tensor], inputs: list[Tensor], upstream: list[Tensor]) -> Sequence[Tensor]: ...
 
     @abstractmethod
     def wait(self, device: str) -> None:
@@ -119,8 +117,8 @@ class FrameworkBackend(Backend):
         self._require_promotion(case)
         with self.session(case, device):
             library = Library(self.modules)
-            updated = _UPDATED_IN_PLACE.get(case.op)
-            made_dense = [slot for slot, layout in case.views.items() if slot == updated and layout.name in BROADCASTS]
+            updated = {slot.updates for slot in OPS[case.op].outputs}
+            made_dense = [slot for slot, layout in case.views.items() if slot in updated and layout.name in BROADCASTS]
             tensors = {slot: self._input(case, slot, device, slot in made_dense) for slot in case.tensors}
             self.wait(device)
             started = time.perf_counter()
@@ -128,7 +126,7 @@ class FrameworkBackend(Backend):
             self.wait(device)
             seconds = time.perf_counter() - started
             outputs = {slot: self.to_array(tensor) for slot, tensor in computed.items()}
-            after = {slot: self.to_array(tensor) for slot, tensor in tensors.items() if slot != updated}
+            after = {slot: self.to_array(tensor) for slot, tensor in tensors.items() if slot not in updated}
         steps = ", ".join(dict.fromkeys(library.called))
         if case.direction == "grad":
             steps += ", differentiated"
@@ -154,12 +152,13 @@ class FrameworkBackend(Backend):
 
     def _compute(self, case: Case, library: Library, tensors: Tensors) -> Tensors:
         computed = self.kernels[case.op](library, tensors, case.attrs)
+        by_slot = computed if isinstance(computed, Mapping) else {OPS[case.op].outputs[0].name: computed}
         if case.direction == "forward":
-            return computed if isinstance(computed, Mapping) else {next(iter(case.outputs)): computed}
-        output = next(iter(computed.values())) if isinstance(computed, Mapping) else computed
-        upstream = next(tensor for slot, tensor in tensors.items() if slot.endswith(GRAD))
+            return by_slot
+        upstream = {slot.removesuffix(GRAD): tensor for slot, tensor in tensors.items() if slot.endswith(GRAD)}
         inputs = [tensors[slot.removesuffix(GRAD)] for slot in case.outputs]
-        return dict(zip(case.outputs, self.gradients(output, inputs, upstream), strict=True))
+        gradients = self.gradients([by_slot[slot] for slot in upstream], inputs, list(upstream.values()))
+        return dict(zip(case.outputs, gradients, strict=True))
 
     def _version(self) -> str:
         return str(self.load().__version__)

@@ -1,7 +1,7 @@
 """A case: one call of a kernel, with its inputs and the outputs that it owes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..floats.formats import Array
@@ -35,6 +35,8 @@ class Case(Signature):
     """The numbers of leading rows on which the kernel is called again."""
     period: "Case | None" = None
     """The small case whose inputs these repeat."""
+    answers: Mapping[str, Array] = field(default_factory=dict)
+    """While it is judged: the kernel's own answers for the op's `open_outputs`."""
 
     @property
     def views(self) -> dict[str, Layout]:

@@ -27,7 +27,7 @@ from .generated import generated_recipes, huge_recipes
 from .memory import layouts_of
 from .outlines import recipe_of
 from .own_shapes import designed_outlines, read_outlines
-from .signatures import differentiable, input_slot, sign, slot_dtypes, upstream_slot
+from .signatures import differentiable, input_slot, sign, slot_dtypes, upstream_slots
 from .spelling import LONGEST_NAME, is_spelt_out, read_spelling
 
 RANDOM_UPSTREAM = uniform((), -1, 1)
@@ -93,7 +93,7 @@ class Check:
             for name, data in self.recipe.inputs.items()
             for slot in [input_slot(self.op, name) or self.op.inputs[0]]
         }
-        grad = (self.recipe.grad or differentiable(specs)) if self.direction == "grad" else None
+        grad = (self.recipe.grad or differentiable(self.op, specs)) if self.direction == "grad" else None
         return sign(self.op, self.op.attributes.parse(self.recipe.attrs, "attribute"), specs, self.dtype, grad)
 
     @cached_property
@@ -121,7 +121,8 @@ class Check:
             period = self.period.case(seed)
             tensors = repeated_inputs(period.tensors, self.signature.inputs)
             return Case(**vars(self.signature), tensors=tensors, period=period)
-        sources = {**self.recipe.inputs, upstream_slot(self.op): self.recipe.upstream or RANDOM_UPSTREAM}
+        upstream = dict.fromkeys(upstream_slots(self.op), self.recipe.upstream or RANDOM_UPSTREAM)
+        sources = {**self.recipe.inputs, **upstream}
         layouts = layouts_of(self.recipe, self.signature)
         return fill(self.signature, sources, f"{self.name}/{seed}", layouts, self.recipe.batches)
 

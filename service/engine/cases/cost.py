@@ -78,6 +78,8 @@ def memory(signature: Signature, runs_kernel: bool) -> float:
     splits = [split(signature, output) for output in dict.fromkeys([*outputs[:_MOST_UNLIKE_OUTPUTS], outputs[-1]])]
     elements = _elements(signature) + OPS[signature.op].scratch(forward_shapes(signature), signature.attrs)
     block = max(_bytes_of_a_block(each, elements) for each in splits)
+    if own_block := OPS[signature.op].block(forward_shapes(signature), signature.attrs):
+        block = min(block, _BYTES_TO_JUDGE * own_block)
     # A strided tensor is copied to be hashed.
     marking = stored + _BYTES_TO_MARK * max(_extent(spec.shape) for spec in signature.outputs.values())
     sample = max((each.grid.sampled_inputs for each in splits if not each.grid.cuts.column_axes), default=0)

@@ -86,14 +86,16 @@ class _Generator:
 
     def batch(self) -> Outline:
         outline = replace(self.outline(self.space.batched or {}), values="normal")
-        return replace(outline, grad=tuple(repeatable_slots(self.op, outline)))
+        return replace(outline, grad=self.gradients_by_row(outline))
+
+    def gradients_by_row(self, outline: Outline) -> tuple[str, ...]:
+        """Gives the inputs whose gradient does not sum over the first axis."""
+        return tuple(slot for slot in gradient_slots(self.op, outline) if slot in repeatable_slots(self.op, outline))
 
     def huge(self) -> Iterator[Recipe]:
         for prefix, variant in self.space.variants.items() if self.space.huge else ():
             outline = self.outline({**variant, **(self.space.huge or {})})
-            grad = tuple(
-                slot for slot in gradient_slots(self.op, outline) if slot in repeatable_slots(self.op, outline)
-            )
+            grad = self.gradients_by_row(outline)
             if self.direction == "forward" or grad:
                 outline = replace(outline, grad=grad if self.direction == "grad" else None)
                 description = "More than 2^31 elements: a 32-bit offset overflows."

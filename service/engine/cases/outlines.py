@@ -85,6 +85,8 @@ def layouts_for(op: Op[Any], slot: str) -> tuple[str, ...]:
     """Gives the layouts besides `dense` in which a tensor still makes a case that can be judged."""
     if slot == OUT or slot.endswith(".rows"):  # Both need elements of their own.
         unfit = BROADCASTS
+    elif slot in op.varied_inputs:
+        unfit = BROADCASTS[1:]
     else:  # Constant rows leave a norm or a softmax nothing but cancellation.
         unfit = BROADCASTS[1:] if op.normalises and slot in (op.inputs[0].name, UPSTREAM) else ()
     return tuple(layout for layout in LAYOUTS[1:] if layout not in unfit)
@@ -102,10 +104,11 @@ def repeatable_slots(op: Op[Any], outline: Outline) -> list[str]:
 def gradient_slots(op: Op[Any], outline: Outline) -> tuple[str, ...]:
     """Gives the inputs that a gradient case of this outline differentiates by."""
 
-    def is_float(slot: str) -> bool:
-        return (input_slot(op, slot) or op.inputs[0]).dtypes[0] in ("case", *FORMATS)
+    def has_gradient(name: str) -> bool:
+        slot = input_slot(op, name) or op.inputs[0]
+        return slot.has_gradient and slot.dtypes[0] in ("case", *FORMATS)
 
-    return outline.grad or tuple(filter(is_float, outline.shapes))
+    return outline.grad or tuple(filter(has_gradient, outline.shapes))
 
 
 def _obstacle_to_a_period(op: Op[Any], outline: Outline, direction: Direction) -> str | None:

@@ -12,10 +12,10 @@ from ..intervals.interval import Interval
 from ..intervals.roles import FormatRoles
 from ..intervals.tiles import Cuts, Grid
 from ..ops import OPS
-from ..ops.base import Tiles
+from ..ops.base import Op, Tiles
 from ..tensors.specs import GRAD, Shape
 from .case import Case, Signature
-from .signatures import forward_shapes, upstream_slot
+from .signatures import forward_shapes, upstream_slots
 
 LARGE_TENSOR = 2**16
 """A case is cut into tiles if one of its rows needs a tensor with more elements."""
@@ -27,12 +27,11 @@ def split_into_rows(signature: Signature, output: str) -> tuple[Mapping[str, Sha
     With no shapes, the output is judged whole.
     """
     op = OPS[signature.op]
-    upstream = upstream_slot(op)
     rows = op.rows(forward_shapes(signature), signature.attrs)
     # The gradient of a shared input is a sum over all rows.
     if rows is None or (output.endswith(GRAD) and output.removesuffix(GRAD) not in rows.shapes):
         return {}, signature.attrs
-    shapes = {**rows.shapes, upstream: rows.shapes[op.outputs[0].name]}
+    shapes = {**rows.shapes, **{name: rows.shapes[name.removesuffix(GRAD)] for name in upstream_slots(op)}}
     return {name: shape for name, shape in shapes.items() if name in signature.inputs}, rows.attrs
 
 
@@ -65,13 +64,17 @@ def roles_of(signature: Signature) -> FormatRoles:
     return OPS[signature.op].format_roles(signature.inputs, signature.attrs, signature.dtype)
 
 
-def formula_of(case: Case, output: str, may_tile: bool = True) -> Formula:
-    """Gives one output of a case as a function of its inputs. Without `may_tile`, they split on their first axis."""
-    op, spec, is_gradient = OPS[case.op], case.outputs[output], case.direction == "grad"
+def formula_of(case: Case, output: str, may_tile: bool = True, op: Op[Any] | None = None) -> Formula:
+    """Gives one output of a case as a function of its inputs. Without `may_tile`, they split on their first axis.
+
+    `op` computes it in place of the case's own, as a mistaken kernel does.
+    """
+    op, spec, is_gradient = op or OPS[case.op], case.outputs[output], case.direction == "grad"
     grid, attrs, tiles = split(case, output, may_tile)
     inputs = {name: array.reshape(grid.inputs[name]) for name, array in case.tensors.items()}
     if tiles and tiles.row_ids:
         inputs.setdefault(tiles.row_ids, np.arange(grid.rows))
+    answers = {name: array.reshape(grid.rows, -1) for name, array in case.answers.items() if array.size}
 
     def evaluate(x: Operands) -> Interval:
         if not is_gradient:
@@ -82,12 +85,12 @@ def formula_of(case: Case, output: str, may_tile: bool = True) -> Formula:
 
     return Formula(
         evaluate,
-        inputs,
+        inputs | answers,
         roles_of(case),
         FORMATS.get(spec.dtype),
         spec.shape,
         rows=grid.rows,
-        row_slots=frozenset(grid.cuts.row_axes.keys() & inputs.keys()),
+        row_slots=frozenset(grid.cuts.row_axes.keys() & inputs.keys()).union(answers if grid.cuts.row_axes else ()),
         keeps_sign_of_zero=op.only_moves_data and not is_gradient and spec.dtype in FORMATS,
         multiplies=op.multiplies,
         shares_sums=op.normalises and bool(grid.cuts.row_axes),

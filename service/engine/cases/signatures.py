@@ -19,9 +19,14 @@ def upstream_slot(op: Op[Any]) -> str:
     return op.outputs[0].name + GRAD
 
 
+def upstream_slots(op: Op[Any]) -> list[str]:
+    """Gives the upstream gradients that a gradient case may bring, that of the main output first."""
+    return [upstream_slot(op), *(slot.name + GRAD for slot in op.outputs[1:] if slot.has_upstream)]
+
+
 def input_names(op: Op[Any]) -> list[str]:
     names = [slot.first_tensor for slot in op.inputs]
-    return [*names, upstream_slot(op)] if op.has_gradient else names
+    return [*names, *upstream_slots(op)] if op.has_gradient else names
 
 
 def slot_dtypes(slot: Slot, case_dtype: str) -> list[str]:
@@ -68,9 +73,12 @@ def sign(
     shapes = op.output_shapes({name: spec.shape for name, spec in specs.items()}, attrs)
     outputs = {
         slot.name: TensorSpec(
-            dtype=slot_dtypes(slot, op.output_dtype(attrs, dtype))[0], shape=shapes[slot.name], optional=slot.optional
+            dtype=specs[slot.updates].dtype if slot.updates else slot_dtypes(slot, op.output_dtype(attrs, dtype))[0],
+            shape=shapes[slot.name],
+            optional=slot.optional,
         )
         for slot in op.outputs
+        if not slot.optional or slot.name in shapes
     }
     if grad is None:
         return Signature(op.name, dtype, attrs, specs, outputs)
@@ -78,20 +86,24 @@ def sign(
     if not op.has_gradient:
         raise InvalidInput(f"{op.name} has no gradient.")
     for name in grad:
-        if name not in differentiable(specs):
-            raise InvalidInput(unknown("input to differentiate by", name, differentiable(specs)))
-    upstream, due = upstream_slot(op), outputs[op.outputs[0].name]
-    require_spec(upstream, inputs.get(upstream, due), due)
+        if name not in differentiable(op, specs):
+            raise InvalidInput(unknown("input to differentiate by", name, differentiable(op, specs)))
+    # A caller who brings the main upstream gradient may leave out the others. Otherwise all are generated.
+    wanted = [name for name in upstream_slots(op) if name in inputs or upstream_slot(op) not in inputs]
+    upstream = {name: outputs[name.removesuffix(GRAD)] for name in wanted}
+    for name, due in upstream.items():
+        require_spec(name, inputs.get(name, due), due)
     gradients = {name + GRAD: spec for name, spec in specs.items() if name in grad}
-    return Signature(op.name, dtype, attrs, specs | {upstream: due}, gradients)
+    return Signature(op.name, dtype, attrs, specs | upstream, gradients)
 
 
 def forward_shapes(signature: Signature) -> dict[str, Shape]:
     return {name: spec.shape for name, spec in signature.inputs.items() if not name.endswith(GRAD)}
 
 
-def differentiable(inputs: Mapping[str, TensorSpec]) -> list[str]:
-    return [name for name, spec in inputs.items() if spec.dtype in FORMATS and not name.endswith(GRAD)]
+def differentiable(op: Op[Any], inputs: Mapping[str, TensorSpec]) -> list[str]:
+    slots = {name: input_slot(op, name) for name, spec in inputs.items() if spec.dtype in FORMATS}
+    return [name for name, slot in slots.items() if slot and slot.has_gradient]
 
 
 def require_spec(name: str, given: TensorSpec, due: TensorSpec) -> None:

@@ -14,7 +14,7 @@ from ..cases.case import Case, Signature
 from ..cases.catalog import RANDOM_UPSTREAM, fill
 from ..cases.cost import Limits
 from ..cases.reference import formula_of
-from ..cases.signatures import differentiable, sign, upstream_slot
+from ..cases.signatures import differentiable, sign, upstream_slot, upstream_slots
 from ..check import run_case
 from ..floats.distances import widen
 from ..floats.formats import Array, CaseDtype
@@ -22,6 +22,7 @@ from ..intervals.formula import Formula
 from ..intervals.precision import IDEAL
 from ..ops import find_op
 from ..ops.attributes import Real
+from ..ops.base import Op
 from ..ops.recipes.generators import Data, constant
 from ..options import RunOptions
 from ..tensors.json import TENSOR_SCHEMA, parse_json, read_json_tensor, write_json_tensor
@@ -87,13 +88,14 @@ def prepare_test(op_name: str, body: bytes, limits: Limits, returns_outputs: boo
     is_gradient = (
         test.grad or test.no_grad_set or test.numeric_grad_delta or expects_gradient or upstream_slot(op) in specs
     )
-    signature = sign(op, stated.attrs, specs, test.dtype, _differentiated(test, specs) if is_gradient else None)
+    signature = sign(op, stated.attrs, specs, test.dtype, _differentiated(op, test, specs) if is_gradient else None)
 
     _admit(test, signature, limits, returns_outputs)
     if is_gradient:
         size = signature.inputs[upstream_slot(op)].size
         # Paddle differentiates the mean of the output, and a user-defined gradient assumes that.
-        sources.setdefault(upstream_slot(op), constant((), 1 / max(size, 1)) if expects_gradient else RANDOM_UPSTREAM)
+        upstream = constant((), 1 / max(size, 1)) if expects_gradient else RANDOM_UPSTREAM
+        sources = {**dict.fromkeys(upstream_slots(op), upstream), **sources}
     expected = {name: _read_expected(name, node, signature) for name, node in test.expected.items()}
     bare = test.model_copy(update={"inputs": {}, "expected": {}})
     return PreparedTest(bare, signature, sources, expected, stated.backends, stated.warnings, returns_outputs)
@@ -110,8 +112,8 @@ def _admit(test: OpTest, signature: Signature, limits: Limits, returns_outputs: 
         raise InvalidInput("With return_outputs, the answer could pass BF16CHECK_MAX_JSON_BYTES. Use smaller shapes.")
 
 
-def _differentiated(test: OpTest, specs: Mapping[str, TensorSpec]) -> list[str]:
-    floats = differentiable(specs)
+def _differentiated(op: Op[Any], test: OpTest, specs: Mapping[str, TensorSpec]) -> list[str]:
+    floats = differentiable(op, specs)
 
     def expanded(names: list[str]) -> list[str]:
         members = [member for name in names for member in list_slot(specs, name) or [name]]

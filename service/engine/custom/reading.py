@@ -8,7 +8,7 @@ import numpy as np
 
 from ...errors import InvalidInput, quote
 from ...models import RequestModel
-from ..cases.signatures import in_slot_order, input_slot, slot_dtypes, upstream_slot
+from ..cases.signatures import in_slot_order, input_slot, slot_dtypes, upstream_slots
 from ..floats.formats import FORMATS, Array, DtypeName
 from ..ops.attributes import Real, Size, holds_list
 from ..ops.base import Op
@@ -82,8 +82,7 @@ def read_inputs(
     sources: dict[str, Array | Data] = {}
     specs: dict[str, TensorSpec] = {}
     names = in_slot_order(op, nodes)
-    if upstream_slot(op) in nodes:
-        names.append(upstream_slot(op))
+    names += [name for name in upstream_slots(op) if name in nodes]
     for name in names:
         case_dtype = dtype or next((spec.dtype for spec in specs.values()), "bfloat16")
         slot, node = input_slot(op, name), nodes[name]

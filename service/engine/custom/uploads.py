@@ -11,7 +11,7 @@ from ...errors import InvalidInput, TooLarge, unknown
 from ...models import RequestModel
 from ..cases.catalog import Check, fill
 from ..cases.cost import Limits
-from ..cases.signatures import differentiable, input_names, input_slot, sign, upstream_slot
+from ..cases.signatures import differentiable, input_names, input_slot, sign, upstream_slot, upstream_slots
 from ..floats.formats import Array, CaseDtype, canonical_name
 from ..graphs.bundles import split_graph_bundle
 from ..graphs.verify import verify_graph
@@ -100,7 +100,7 @@ def verify_case(op: Op[Any], upload: Upload, policy: Policy, limits: Limits, *mo
 
 def _case_dtype(op: Op[Any], upload: Upload, specs: Mapping[str, TensorSpec]) -> str | None:
     """Gives the dtype that the upload states. Where an op's inputs differ in dtype, its result states it too."""
-    if upload.dtype or not op.mixes_dtypes or len({specs[name].dtype for name in differentiable(specs)}) < 2:
+    if upload.dtype or not op.mixes_dtypes or len({specs[name].dtype for name in differentiable(op, specs)}) < 2:
         return upload.dtype
     if upstream_slot(op) in specs:
         return specs[upstream_slot(op)].dtype
@@ -111,7 +111,7 @@ def _case_dtype(op: Op[Any], upload: Upload, specs: Mapping[str, TensorSpec]) ->
 def _differentiated(op: Op[Any], upload: Upload, specs: Mapping[str, TensorSpec]) -> list[str] | None:
     """Gives the inputs to differentiate by, or None for a forward case."""
     if upstream_slot(op) in specs:
-        return differentiable(specs)
+        return differentiable(op, specs)
     if op.has_gradient and any(name.endswith(GRAD) for name in upload.outputs):
         raise InvalidInput(f"A gradient can be judged only with the upstream gradient {upstream_slot(op)} as an input.")
     return None
@@ -151,7 +151,7 @@ def sort_slots(op: Op[Any], tensors: Mapping[str, Any]) -> dict[str, Any]:
     output_names = [slot.name for slot in op.outputs]
     parts: dict[str, Any] = {"inputs": {}, "outputs": {}}
     for name, tensor in tensors.items():
-        if input_slot(op, name) or name == upstream_slot(op):
+        if input_slot(op, name) or name in upstream_slots(op):
             parts["inputs"][name] = tensor
         elif name in output_names or input_slot(op, name.removesuffix(GRAD)):
             parts["outputs"][name] = tensor

@@ -10,7 +10,7 @@ import numpy as np
 from ...errors import InvalidInput
 from ..floats.formats import FLOAT32, FORMATS, Array
 from ..intervals.formula import Formula
-from ..verdict.findings import HYPOTHESES, accumulation, misread_memory, placement, scaling, variants
+from ..verdict.findings import HYPOTHESES, accumulation, misread_memory, narrowing, placement, scaling, updates, variants
 from ..verdict.findings.evidence import MOST, NEARLY_ALL, Cause, Evidence, Hypothesis, share
 from .evaluation import Evaluation
 from .reading import Step, make_step
@@ -34,6 +34,8 @@ def hypotheses(formula: Formula) -> list[Hypothesis]:
         return [placement.layout, placement.tail]
     instead: dict[Hypothesis, list[Hypothesis]] = {
         misread_memory.misread_dtype: [],
+        updates.lost_update: [],
+        narrowing.narrow_intermediate: [],
         variants.wrong_variant: [_narrowed_node, _changed_node],
         accumulation.simulated_sums: [_naming_the_sum(accumulation.simulated_sums)],
         accumulation.rounding_noise: [_naming_the_sum(accumulation.rounding_noise)],

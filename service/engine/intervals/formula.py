@@ -45,6 +45,10 @@ class Operands:
             return Interval(value, value, precision)
         return Interval(np.minimum(value, narrowed), np.maximum(value, narrowed), precision)
 
+    def get(self, slot: str) -> Interval | None:
+        """Gives an optional input, or None if the case lacks it."""
+        return self[slot] if slot in self.arrays else None
+
     def members(self, name: str) -> list[Interval]:
         """Takes the name of a list slot, and gives its tensors in order."""
         return [self[slot] for slot in list_slot(self.arrays, name)]

@@ -48,6 +48,8 @@ class Precision:
     """Whether the probable error heeds the real partial sums, which takes some thirty more evaluations of each sum."""
     lossy_forms: Literal["none", "unstaged", "staged"] = "none"
     """Whether forms that lose accuracy count too, and whether the stage may round inside them."""
+    stages_every_step: bool = False
+    """Even the steps that a formula keeps in float32 may be rounded to the stage. No grade allows it."""
     has_unlimited_range: bool = False
     """No step overflows or underflows."""
     is_ideal: bool = False

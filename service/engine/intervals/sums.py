@@ -36,6 +36,12 @@ def total(x: Interval, axes: tuple[int, ...]) -> Interval:
     return summed(x, _over(axes, x.precision), math.prod(x.shape[axis] for axis in axes))
 
 
+def running_total(x: Interval, axis: int) -> Interval:
+    """Gives at each place along an axis the sum of x up to there."""
+    terms = np.arange(1, x.shape[axis] + 1).reshape((-1,) + (1,) * (len(x.shape) - axis - 1))
+    return summed(x, lambda values: values.cumsum(axis), terms)
+
+
 @forms
 def total_or_product_with_ones(x: Interval, axes: tuple[int, ...]) -> Iterator[Interval]:
     """Gives the sum over some axes, computed plainly or as a dot product with ones.

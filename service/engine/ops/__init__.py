@@ -24,6 +24,15 @@ _MODULES = [
     "pool2d",
     "lookup",
     "sgd",
+    "attention",
+    "cross_entropy",
+    "rope",
+    "gated",
+    "add_rms_norm",
+    "adamw",
+    "cumsum",
+    "topk",
+    "channel_norms",
 ]
 _BUILT_IN = [op for module in _MODULES for op in import_module(f".{module}", __name__).OPS]
 

@@ -31,6 +31,12 @@ class Slot:
     """Its tensors are numbered: `X.0`, `X.1`, ..."""
     dtypes: tuple[str, ...] = ("case",)
     """What it may hold, the default first. "case" stands for the dtype of the case."""
+    has_gradient: bool = True
+    """Of a float input. A mask or a running statistic has none."""
+    has_upstream: bool = False
+    """Of an output besides the main one: a gradient case brings its upstream gradient too."""
+    updates: str | None = None
+    """Of an output: the input of which it is the new value. It has that dtype, and may be written in its place."""
 
     @property
     def first_tensor(self) -> str:
@@ -92,10 +98,14 @@ class Op(ABC, Generic[Attrs]):
     """The elements of a row share the same sums."""
     exponentiates = False
     """A careless kernel of it overflows in exp."""
+    open_outputs: tuple[str, ...] = ()
+    """Outputs that have several right answers, such as indices at a tie. `forward` finds the kernel's in `x.arrays`."""
+    varied_inputs: tuple[str, ...] = ()
+    """Inputs that leave nothing but cancellation if they are constant along an axis, and so are never broadcast."""
 
     @abstractmethod
     def output_shapes(self, shapes: Shapes, attrs: Attrs) -> Shapes:
-        """Takes the inputs' shapes, and gives those of the outputs.
+        """Takes the inputs' shapes, and gives those of the outputs. It leaves out any that this case does not have.
 
         Raises InvalidInput, naming the slot or attribute, where the shapes do not fit.
         """
@@ -156,6 +166,10 @@ class Op(ABC, Generic[Attrs]):
     def scratch(self, shapes: Shapes, attrs: Attrs) -> int:
         """Gives the size of the formula's largest intermediate, where that is larger than its inputs and outputs."""
         return 0
+
+    def block(self, shapes: Shapes, attrs: Attrs) -> int | None:
+        """Gives how many elements the formula works on at once, if it goes through a large case in parts by itself."""
+        return None
 
     def check_values(self, tensors: Mapping[str, Array], attrs: Attrs) -> None:
         """Raises InvalidInput for data that the op has no meaning for, such as an id out of range."""

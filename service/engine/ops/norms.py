@@ -21,7 +21,7 @@ from .base import WEIGHT, Op, Rows, Shapes, Slot, require_shape
 from .geometry.axes import as_matrix, resolve_axis
 from .recipes.generators import EDGE_LENGTHS, NON_FINITE, Data, Draw, integers, magnitudes, normal, uniform
 from .recipes.recipe import FORWARD, GRADIENT, HALVES, WIDE_RANGE, Recipe, non_finite_upstream
-from .spaces.rows import norm_space
+from .spaces.norms import norm_space
 from .spaces.space import Space
 
 ALONG_ROWS, DOWN_COLUMNS = (1,), (0,)
@@ -61,6 +61,10 @@ class Moments:
     @cached_property
     def inverse_deviation(self) -> Interval:
         return 1 / sqrt(self.variance + self.epsilon).at_least(0)
+
+    @property
+    def saved_variance(self) -> Interval:
+        return _saved_variance(self)
 
     @cached_property
     def distributed(self) -> Interval:
@@ -130,7 +134,7 @@ class Norm(Op[LayerNormAttributes]):
         if slot == "Mean":
             return moments.mean.rounded
         if slot == "Variance":
-            return _saved_variance(moments)
+            return moments.saved_variance
         weights = {weight.lower(): x[weight] for weight in ("Scale", "Bias") if weight in x}
         return moments.output(**weights)
 

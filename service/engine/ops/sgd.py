@@ -46,7 +46,7 @@ class Sgd(Op[Attributes]):
         Slot("Grad.rows", optional=True, dtypes=IDS),
         Slot("LearningRate", dtypes=WEIGHT),
     )
-    outputs = (Slot("ParamOut"),)
+    outputs = (Slot("ParamOut", updates="Param"),)
     has_gradient = False
 
     def output_shapes(self, shapes: Shapes, attrs: Attributes) -> Shapes:

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..floats.formats import Array
+from ..floats.formats import Array, FloatFormat
 from ..intervals.choices import forms, hull, lossy, or_limit, where
 from ..intervals.formula import Operands
 from ..intervals.functions import exp, largest, log
 from ..intervals.interval import Interval
+from ..intervals.staging import maybe_stored
 from ..intervals.sums import total
 from ..tensors.specs import GRAD
 from .attributes import Attributes, Integer
@@ -72,15 +73,16 @@ def softmax(x: Interval) -> Interval:
 
 
 @forms
-def _log_probabilities(x: Interval) -> Iterator[Interval]:
+def _log_probabilities(x: Interval, stored: FloatFormat | None = None) -> Iterator[Interval]:
     peak, shifted = largest(x, ROW), _shifted(x)
-    log_denominator = log(_exponentials(shifted)[1])
+    log_denominator = maybe_stored(log(maybe_stored(_exponentials(shifted)[1], stored)), stored)
     yield shifted - log_denominator
     yield x - (peak + log_denominator)
 
 
-def log_softmax(x: Interval) -> Interval:
-    return _with_limits(_log_probabilities(x), x, winner=0, loser=-math.inf)
+def log_softmax(x: Interval, stored: FloatFormat | None = None) -> Interval:
+    """The denominator and its log may be `stored` in a format besides the stage of x, as PyTorch's are on the CPU."""
+    return _with_limits(_log_probabilities(x, stored), x, winner=0, loser=-math.inf)
 
 
 @forms

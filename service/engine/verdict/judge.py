@@ -1,6 +1,7 @@
 """The judge: one function from a case and its outputs to a verdict, whoever computed them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,10 +12,12 @@ from ..cases.signatures import require_spec
 from ..floats.distances import HISTOGRAM_BINS
 from ..floats.formats import Array
 from ..intervals.formula import Formula
+from ..ops import OPS
 from ..tensors.digests import digest, start_digest_all
 from ..tensors.specs import TensorSpec
-from .findings import HYPOTHESES, diagnose
+from .findings import diagnose, hypotheses_about
 from .findings.evidence import Hypothesis
+from .findings.updates import updates_lost_to_rounding
 from .grading import Grading
 from .long_sums import has_improbable_errors
 from .periods import judge_periods
@@ -58,12 +61,17 @@ def judge(
         judge_period = partial(judge, case.period, policy=policy, overrun=overrun, **labels)
         return judge_periods(case, case.period, outputs, judge_period)
     inputs_sha256 = start_digest_all(case.tensors)
+    case = replace(case, answers={name: outputs[name] for name in OPS[case.op].open_outputs if name in outputs})
     given = [name for name in case.outputs if name in outputs]
-    verdicts = [judge_output(case, name, formula_of(case, name), outputs[name], policy) for name in given]
+    hypotheses = hypotheses_about(case.op)
+    verdicts = [judge_output(case, name, formula_of(case, name), outputs[name], policy, hypotheses) for name in given]
     if not any(verdict.failure for verdict in verdicts) and (ties := unbalanced_ties(case, outputs, policy)):
         verdicts[0].findings.insert(0, ties)
         verdicts[given.index(ties.output)].report.grade = "wrong"
-    return conclude(case, verdicts, policy, overrun, inputs_sha256=inputs_sha256(), **labels)
+    result = conclude(case, verdicts, policy, overrun, inputs_sha256=inputs_sha256(), **labels)
+    if result.status == "passed":
+        result.warnings = [*result.warnings, *updates_lost_to_rounding(case, outputs)]
+    return result
 
 
 def conclude(
@@ -100,7 +108,7 @@ def judge_output(
     formula: Formula,
     output: Array,
     policy: Policy,
-    hypotheses: Sequence[Hypothesis] = HYPOTHESES,
+    hypotheses: Sequence[Hypothesis],
 ) -> OutputVerdict:
     grading = Grading(formula, output, policy)
     if has_improbable_errors(grading):
@@ -157,7 +165,7 @@ def worst_of(repeats: Sequence[Result]) -> Result:
 
     Bits that differ between the runs are reported, and fail nothing by themselves.
     """
-    worst = max(repeats, key=lambda each: (_gravity(each.status), grade_rank(each.grade or "wrong")))
+    worst = max(repeats, key=_badness)
     for name in (report.name for report in worst.outputs):
         digests = {report.sha256 for each in repeats for report in each.outputs if report.name == name}
         if len(digests) > 1:
@@ -169,9 +177,27 @@ def worst_of(repeats: Sequence[Result]) -> Result:
     return worst
 
 
-def _gravity(status: Status) -> int:
+def worst_implementation(results: Mapping[str, Result]) -> tuple[str, Result]:
+    """Takes the Results of a library's kernels for one case by name, and gives the worst, which names them all."""
+    ran = [name for name, result in results.items() if result.status != "skipped"]
+    name = max(ran or results, key=lambda each: _badness(results[each]))
+    worst = results[name]
+    if not ran:
+        return name, worst
+    verdicts = ", ".join(
+        f"{each} {result.status}" + (f" ({result.grade})" if result.grade else "") for each, result in results.items()
+    )
+    changes = {
+        "implementation": f"{worst.implementation}; {verdicts}",
+        "reason": worst.reason and f"{name}: {worst.reason}",
+    }
+    return name, worst.model_copy(update=changes)
+
+
+def _badness(result: Result) -> tuple[int, int]:
     """A status that only a later server knows counts as an error."""
-    return _BY_GRAVITY.index(status if status in _BY_GRAVITY else "error")
+    gravity = _BY_GRAVITY.index(result.status if result.status in _BY_GRAVITY else "error")
+    return gravity, grade_rank(result.grade or "wrong")
 
 
 def _report(name: str, grading: Grading, far: FarElements) -> OutputReport:

@@ -216,7 +216,7 @@ def _cases(op, dtype, dice, key):
     }
     sources = {slot: data.strided() if dice.random() < 0.2 else data for slot, data in inputs.items()}
     sources[upstream_slot(op)] = RANDOM_UPSTREAM
-    gradients = [None, *[differentiable(specs)] * op.has_gradient]
+    gradients = [None, *[differentiable(op, specs)] * op.has_gradient]
     return [fill(sign(op, op.attributes(**attrs), specs, dtype, grad), sources, key) for grad in gradients]
 
 

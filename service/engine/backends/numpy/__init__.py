@@ -8,14 +8,33 @@ from ...cases.case import Case
 from ...floats.formats import FORMATS, Array, numpy_dtype
 from ...tensors.specs import GRAD
 from ..base import Availability, Backend, KernelRun
-from . import activations, convolution, elementwise, indexing, pooling, products, reductions
+from . import (
+    activations,
+    attention,
+    channel_norms,
+    convolution,
+    elementwise,
+    indexing,
+    pooling,
+    products,
+    reductions,
+    transformer,
+)
 from .kernel import Kernel, Tensors
 
-KERNELS: dict[str, Kernel] = {
-    name: kernel
-    for module in (elementwise, activations, reductions, products, convolution, pooling, indexing)
-    for name, kernel in module.KERNELS.items()
-}
+_MODULES = (
+    elementwise,
+    activations,
+    reductions,
+    products,
+    convolution,
+    pooling,
+    indexing,
+    attention,
+    transformer,
+    channel_norms,
+)
+KERNELS: dict[str, Kernel] = {name: kernel for module in _MODULES for name, kernel in module.KERNELS.items()}
 
 
 def widened(case: Case) -> Tensors:

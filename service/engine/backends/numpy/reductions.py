@@ -6,10 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from ...floats.formats import Array
+from ...ops.cumsum import CumsumAttributes
 from ...ops.geometry.axes import as_matrix, kept_shape, reduced_axes
 from ...ops.norms import LayerNormAttributes
 from ...ops.reduce import ReduceAttributes
 from ...ops.softmax import SoftmaxAttributes
+from ...ops.topk import TopkAttributes
 from .kernel import Kernel, Tensors
 
 Axes = tuple[int, ...]
@@ -89,7 +91,25 @@ def _norm(centres: bool) -> Kernel:
     return Kernel(forward, backward)
 
 
+def _cumsum_backward(_: Tensors, attrs: CumsumAttributes, upstream: Array) -> Tensors:
+    return {"X": np.flip(np.flip(upstream, attrs.dim).cumsum(attrs.dim), attrs.dim)}
+
+
+def _topk(t: Tensors, attrs: TopkAttributes) -> Tensors:
+    order = np.argsort(t["X"], attrs.dim)  # NaN comes last.
+    indices = (np.flip(order, attrs.dim) if attrs.largest else order).take(np.arange(attrs.k), attrs.dim)
+    return {"Out": np.take_along_axis(t["X"], indices, attrs.dim), "Indices": indices}
+
+
+def _topk_backward(t: Tensors, attrs: TopkAttributes, upstream: Array) -> Tensors:
+    gradient = np.zeros_like(t["X"])
+    np.put_along_axis(gradient, _topk(t, attrs)["Indices"], upstream, attrs.dim)
+    return {"X": gradient}
+
+
 KERNELS = {
+    "cumsum": Kernel(lambda t, attrs: {"Out": t["X"].cumsum(attrs.dim)}, _cumsum_backward),
+    "topk": Kernel(_topk, _topk_backward),
     "reduce_sum": _reduction(np.sum, lambda x, axes: np.ones_like(x)),
     "reduce_mean": _reduction(
         lambda x, axes: x.sum(axes) / _count(x, axes), lambda x, axes: np.ones_like(x) / _count(x, axes)

@@ -88,8 +88,8 @@ class PaddleBackend(FrameworkBackend):
         array = np.array(tensor.numpy(), order="C")
         return array.view(BFLOAT16.dtype) if array.dtype == np.uint16 else array
 
-    def gradients(self, output: Tensor, inputs: list[Tensor], upstream: Tensor) -> Sequence[Tensor]:
-        return list(self.load().grad([output], inputs, [upstream]))
+    def gradients(self, outputs: list[Tensor], inputs: list[Tensor], upstream: list[Tensor]) -> Sequence[Tensor]:
+        return list(self.load().grad(outputs, inputs, upstream))
 
     def wait(self, device: str) -> None:
         if device != "cpu":

@@ -1,6 +1,6 @@
 """The `torch` backend: PyTorch's own kernels, on the CPU and on CUDA."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -8,18 +8,24 @@ from ...cases.case import Case
 from ...devices.ids import card_id
 from ...floats.formats import Array
 from ...tensors.buffers import Buffer
-from ..base import DeviceLost, Unsupported
+from ..base import Backend, DeviceLost, Unsupported
 from ..frameworks import FrameworkBackend, Tensor
-from . import kernels, windows
+from . import attention, kernels, transformer, windows
 from .tensors import DeviceBuffer, to_array, to_tensor
 
 
 class TorchBackend(FrameworkBackend):
     name = "torch"
     title = "PyTorch"
-    modules = ("torch.nn.functional", "torch", "torch.optim.sgd")
-    kernels = kernels.KERNELS | windows.KERNELS
+    modules = ("torch.nn.functional", "torch", "torch.optim.sgd", "torch.optim.adamw")
     promotes = True
+
+    def __init__(self, sdpa: str = attention.IMPLEMENTATIONS[0]) -> None:
+        self.kernels = kernels.KERNELS | windows.KERNELS | transformer.KERNELS | {"attention": attention.kernel(sdpa)}
+
+    def implementations(self, op: str, device: str) -> Mapping[str, Backend]:
+        names = attention.implementations_on(device) if op == "attention" else ()
+        return {name: TorchBackend(name) for name in names}
 
     def devices(self) -> list[str]:
         import torch
@@ -54,10 +60,10 @@ class TorchBackend(FrameworkBackend):
     def to_array(self, tensor: Tensor) -> Array:
         return to_array(tensor)
 
-    def gradients(self, output: Tensor, inputs: list[Tensor], upstream: Tensor) -> Sequence[Tensor]:
+    def gradients(self, outputs: list[Tensor], inputs: list[Tensor], upstream: list[Tensor]) -> Sequence[Tensor]:
         import torch
 
-        return list(torch.autograd.grad(output, inputs, upstream))
+        return list(torch.autograd.grad(outputs, inputs, upstream))
 
     def wait(self, device: str) -> None:
         import torch

@@ -11,7 +11,7 @@ import numpy as np
 from ...floats.formats import Array
 from ...intervals.functions import largest
 from ...intervals.interval import Interval, joined
-from ...intervals.sums import mean, summed, total
+from ...intervals.sums import mean, running_total, total
 from ...ops import softmax
 from ...ops.attributes import Real
 from ...ops.geometry.axes import around_axis, kept_shape
@@ -53,12 +53,6 @@ def _like_first(shapes: Shapes, attrs: Any) -> Shape:
 def _all_alike(shapes: Shapes, attrs: Any) -> Shape:
     require(len(set(shapes)) == 1, f"The args differ in shape: {list(shapes[0])} and {list(shapes[-1])}.")
     return _like_first(shapes, attrs)
-
-
-def _cumsum(call: Call, x: Interval) -> Interval:
-    axis = call.attrs.axis
-    terms = np.arange(1, x.shape[axis] + 1).reshape((-1,) + (1,) * (len(x.shape) - axis - 1))
-    return summed(x, lambda values: values.cumsum(axis), terms)
 
 
 def _cumprod(call: Call, x: Interval) -> Interval:
@@ -128,7 +122,7 @@ RULES = [
     _over_axes("max", lambda call, x: largest(x, call.attrs.axes), gives="any", sums=False),
     _over_axes("min", lambda call, x: -largest(-x, call.attrs.axes), gives="any", sums=False),
     _over_axes("variance", _variance, attributes=VarianceAttributes),
-    _along_axis("cumsum", "x", _cumsum, gives="number"),
+    _along_axis("cumsum", "x", lambda call, x: running_total(x, call.attrs.axis), gives="number"),
     _along_axis("cumprod", "x", _cumprod),
     _along_axis("softmax", "x", _along_rows(softmax.softmax), **_SOFTMAX),
     _along_axis("log_softmax", "x", _along_rows(softmax.log_softmax), **_SOFTMAX),

@@ -21,8 +21,10 @@ from ...tensors.specs import Shape
 class Draw:
     """What a generator has to hand: the shape to fill, the case's format, and random numbers."""
 
-    def __init__(self, key: str, shape: Shape, case_format: FloatFormat) -> None:
+    def __init__(self, key: str, shape: Shape, case_format: FloatFormat, dtype: str | None = None) -> None:
         self.shape, self.format = shape, case_format
+        self.dtype = dtype or case_format.name
+        """That of the tensor, which may differ from the case's."""
         self._bits = np.random.PCG64(int.from_bytes(hashlib.sha256(key.encode()).digest()))
 
     def of(self, shape: Shape) -> "Draw":
@@ -93,7 +95,7 @@ class Data:
         return self.changed(put)
 
     def generate(self, key: str, shape: Shape, dtype: str, case_dtype: str) -> Array:
-        values = np.asarray(self.make(Draw(key, shape, FORMATS[case_dtype]))).reshape(shape)
+        values = np.asarray(self.make(Draw(key, shape, FORMATS[case_dtype], dtype))).reshape(shape)
         if values.dtype != numpy_dtype(dtype):
             values = round_nearest_even(values, FORMATS[dtype]) if dtype in FORMATS else values.astype(dtype)
         return np.asarray(values, order="F" if self.is_transposed else "C")

@@ -173,3 +173,37 @@ def concat_space() -> Space:
     stacked = ({"rows": 9, "columns": 40}, {"batches": 2, "rows": 5, "columns": 3, "lanes": 8})
     huge = {"rows": HUGE_ROWS, "columns": HUGE_COLUMNS // 2, "members": 2}
     return _space(_concat_outline, options, sizes=sizes, stacked=stacked, huge=huge)
+
+
+def gated_space(options: Mapping[str, tuple[Any, ...]]) -> Space:
+    def outline(point: Point) -> Outline:
+        shape, attrs = _shape(point), {name: point[name] for name in options}
+        if not point["packed"]:
+            return Outline({"X": shape, "Up": shape}, attrs)
+        return Outline({"X": (*shape[:-1], 2 * shape[-1])}, attrs | {"gate_first": point["gate_first"]})
+
+    def design(gate: Make, up: Make = signed(0.5, 1)) -> Design:  # noqa: B008
+        def by_slot(shapes: Shapes, attrs: Any) -> dict[str, Make]:
+            def packed(draw: Draw) -> Array:
+                half = draw.of((*draw.shape[:-1], draw.shape[-1] // 2))
+                return np.concatenate([gate(half), up(half)][:: 1 if attrs.gate_first else -1], -1)
+
+            return everywhere(shapes, up) | {"X": gate if "Up" in shapes else packed}
+
+        return by_slot
+
+    gates = {
+        "marked": _curve,
+        "normal": bell(),
+        "large": _mostly_saturating,
+        "small": _SMALL,
+        "non_finite": _non_finite,
+    }
+    widths = (8, 256, 1025, 1032, 4096, 8193, 11008, 14336, 28672, 32769, 65537, 2**18 + 8)
+    return _space(
+        outline,
+        {"packed": BOTH, "gate_first": (True, False), **options},
+        sizes=(Size("columns", 67, widths, few=3, long=4099, most=2**24), replace(_ROWS, usual=3, few=2), *_STACK),
+        designs={name: design(gate) for name, gate in gates.items()},
+        variants={"": {}, "packed_": {"packed": True}},
+    )

@@ -1,8 +1,6 @@
-"""The spaces of the ops that sum along rows: reductions, softmax and the norms."""
+"""The spaces of reductions and softmax, and the sizes that all ops share which work along rows."""
 
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,7 @@ from ...tensors.specs import Shape
 from ..geometry.axes import reduced_axes, resolve_axis
 from ..recipes.generators import NON_FINITE, Draw
 from .lengths import HUGE_COLUMNS, HUGE_ROWS, ROWS, STRIDED, SUMMED
-from .space import BOTH, UPSTREAM, Design, Make, Outline, Point, Size, Space, in_float32, without_ones
+from .space import BOTH, UPSTREAM, Design, Make, Outline, Point, Size, Space, without_ones
 from .values import (
     bell,
     between,
@@ -21,7 +19,6 @@ from .values import (
     negative_with_peaks,
     per_row,
     positive_terms,
-    power_of_two,
     signed,
     times,
     with_peaks,
@@ -29,28 +26,28 @@ from .values import (
 
 Shapes = Mapping[str, Shape]
 
-_COLUMNS = Size("columns", 67, SUMMED, aligned=64, few=5, long=4104, paired=(64,))
-_ROWS = Size("rows", 9, ROWS, aligned=8, few=4, long=1031, paired=(1,))
-_BATCHES = Size("batches", 1, paired=(2,), most=2**17)
-_LANES = Size("lanes", 1, STRIDED, paired=(3,))
-_SCENES: dict[str, Point] = {
+COLUMNS = Size("columns", 67, SUMMED, aligned=64, few=5, long=4104, paired=(64,))
+ROW_COUNT = Size("rows", 9, ROWS, aligned=8, few=4, long=1031, paired=(1,))
+BATCH_COUNT = Size("batches", 1, paired=(2,), most=2**17)
+LANES = Size("lanes", 1, STRIDED, paired=(3,))
+SCENES: dict[str, Point] = {
     "single_row_4096": {"rows": 1, "columns": 4096},
     "single_row_151936": {"rows": 1, "columns": 151936},
     # More rows than a card has multiprocessors, so that a persistent kernel loops, over rows of several blocks.
     "waves": {"rows": 307, "columns": 1288},
 }
-_STRIDED_SCENES: dict[str, Point] = {
+STRIDED_SCENES: dict[str, Point] = {
     "strided_axis_1025": {"rows": 2, "columns": 1025, "lanes": 33},
     "strided_axis_32769": {"rows": 1, "columns": 32769, "lanes": 4},
 }
-_BATCHED = {"rows": 320, "columns": 4096}
-_HUGE = {"rows": HUGE_ROWS, "columns": HUGE_COLUMNS}
-_STACKED = ({"columns": 40}, {"batches": 2, "rows": 5, "columns": 24})
-_STACKED_WITH_LANES = (_STACKED[0], _STACKED[1] | {"lanes": 8})
-_UPSTREAM = signed(0.5, 1)
+BATCHED = {"rows": 320, "columns": 4096}
+HUGE = {"rows": HUGE_ROWS, "columns": HUGE_COLUMNS}
+STACKED = ({"columns": 40}, {"batches": 2, "rows": 5, "columns": 24})
+STACKED_WITH_LANES = (STACKED[0], STACKED[1] | {"lanes": 8})
+SIGNED_UPSTREAM = signed(0.5, 1)
 
 
-def _around_columns(point: Point) -> tuple[Shape, int]:
+def around_columns(point: Point) -> tuple[Shape, int]:
     """Gives X's shape, and the axis of its columns: -1 where that is the last."""
     before, after = (*without_ones(point["batches"]), point["rows"]), without_ones(point["lanes"])
     counts_back = point["other_sign"] if after else not point["other_sign"]
@@ -65,7 +62,7 @@ def _non_finite(draw: Draw) -> Array:
 
 
 def _reduce_outline(point: Point) -> Outline:
-    shape, axis = _around_columns(point)
+    shape, axis = around_columns(point)
     dim = {"one": [axis], "two": [0, axis], "first": [0], "all": [0]}[point["axes"]]
     return Outline({"X": shape}, {"dim": dim, "keep_dim": point["keep_dim"], "reduce_all": point["axes"] == "all"})
 
@@ -84,7 +81,10 @@ def _overflowing_terms(draw: Draw) -> Array:
 def reduce_space(kind: str) -> Space:
     def design(make: Make) -> Design:
         def by_slot(shapes: Shapes, attrs: Any) -> dict[str, Make]:
-            return {"X": by_rows(reduced_axes(shapes["X"], attrs.dim, attrs.reduce_all), make), UPSTREAM: _UPSTREAM}
+            return {
+                "X": by_rows(reduced_axes(shapes["X"], attrs.dim, attrs.reduce_all), make),
+                UPSTREAM: SIGNED_UPSTREAM,
+            }
 
         return by_slot
 
@@ -101,14 +101,14 @@ def reduce_space(kind: str) -> Space:
         "first_axis_65537": {"rows": 65537, "columns": 5, "axes": "first"},
     }
     return Space(
-        (_COLUMNS, _ROWS, _LANES, _BATCHES),
+        (COLUMNS, ROW_COUNT, LANES, BATCH_COUNT),
         {"axes": ("one", "first", "two", "all"), "keep_dim": BOTH, "other_sign": BOTH},
         _reduce_outline,
         {name: design(make) for name, make in makers.items()},
-        scenes=_SCENES | _STRIDED_SCENES | scenes,
-        stacked=_STACKED_WITH_LANES,
-        batched=_BATCHED,
-        huge=_HUGE,
+        scenes=SCENES | STRIDED_SCENES | scenes,
+        stacked=STACKED_WITH_LANES,
+        batched=BATCHED,
+        huge=HUGE,
     )
 
 
@@ -133,7 +133,7 @@ def _peaks_and_runners_up(draw: Draw) -> Array:
     return values
 
 
-def _masked_logits(draw: Draw) -> Array:
+def masked_logits(draw: Draw) -> Array:
     """Gives rows of -inf but for two logits: the last ones, and in the odd rows the first ones."""
     columns = np.arange(draw.shape[1])
     is_kept = np.where(draw.row_numbers() % 2, columns, columns[::-1]) < 2
@@ -141,7 +141,7 @@ def _masked_logits(draw: Draw) -> Array:
 
 
 def _mixed_logits(draw: Draw) -> Array:
-    kinds = (_heavy_last_logit, _peaked_logits, _masked_logits, bell(2))
+    kinds = (_heavy_last_logit, _peaked_logits, masked_logits, bell(2))
     values = np.empty(draw.shape)
     for first, make in enumerate(kinds):
         rows = values[first :: len(kinds)]
@@ -159,10 +159,10 @@ def _exact_upstream(draw: Draw) -> Array:
 
 def softmax_space() -> Space:
     def outline(point: Point) -> Outline:
-        shape, axis = _around_columns(point)
+        shape, axis = around_columns(point)
         return Outline({"X": shape}, {"axis": axis})
 
-    def design(make: Make, upstream: Make = _UPSTREAM) -> Design:
+    def design(make: Make, upstream: Make = SIGNED_UPSTREAM) -> Design:
         def by_slot(shapes: Shapes, attrs: Any) -> dict[str, Make]:
             axes = [resolve_axis(attrs.axis, shapes["X"], "axis")]
             return {"X": by_rows(axes, make), UPSTREAM: by_rows(axes, upstream)}
@@ -173,83 +173,17 @@ def softmax_space() -> Space:
         "marked": design(_mixed_logits, _exact_upstream),
         "normal": design(bell(2)),
         "peaked": design(_peaks_and_runners_up),
-        "masked": design(_masked_logits),
-        "large": design(bell(2, mean=200), times(_UPSTREAM, 2.0**40, 2.0**10)),
-        "small": design(bell(2, mean=-200), times(_UPSTREAM, 2.0**-40, 2.0**-4)),
+        "masked": design(masked_logits),
+        "large": design(bell(2, mean=200), times(SIGNED_UPSTREAM, 2.0**40, 2.0**10)),
+        "small": design(bell(2, mean=-200), times(SIGNED_UPSTREAM, 2.0**-40, 2.0**-4)),
     }
     return Space(
-        (_COLUMNS, _ROWS, _LANES, _BATCHES),
+        (COLUMNS, ROW_COUNT, LANES, BATCH_COUNT),
         {"other_sign": BOTH},
         outline,
         designs,
-        scenes=_SCENES | _STRIDED_SCENES,
-        stacked=_STACKED_WITH_LANES,
-        batched=_BATCHED,
-        huge=_HUGE,
-    )
-
-
-def _is_high_column(draw: Draw) -> Array:
-    return np.asarray(np.arange(draw.shape[1]) % 3 == 0)
-
-
-def _marked_activations(draw: Draw) -> Array:
-    """Gives rows with a mean and a size of their own, whose last element is a good part of their variance.
-
-    Each column keeps to one side of the mean, so that the terms of the weight's gradient do not cancel.
-    """
-    values = draw.uniform(-0.5, 0.5) + np.where(_is_high_column(draw), 2, -1)
-    values[:, -1] = (2 + values[:, -1] / 8) * power_of_two(math.isqrt(draw.shape[1]) / 2)
-    return np.asarray((values + per_row(draw, signed(0.25, 0.5))) * per_row(draw, between(0.5, 2)))
-
-
-def _marked_upstream(draw: Draw) -> Array:
-    """Gives a gradient that goes with the activations' columns, so that both of a row's sums matter.
-
-    Its last column is as much larger as theirs, which makes that term a good part of the sum of their products.
-    """
-    values = positive_terms([0])(draw) * np.where(_is_high_column(draw), 2, -0.5)
-    values[:, :-1] /= power_of_two(math.isqrt(draw.shape[1]) / 2)
-    return np.asarray(values)
-
-
-def norm_space(weights: Sequence[str], epsilon: float) -> Space:
-    def outline(point: Point) -> Outline:
-        rows = (*without_ones(point["batches"]), point["rows"])
-        columns = (*without_ones(point["planes"]), point["columns"])
-        # A kernel of the last axis alone takes no such attribute, and gets the cases in which it has its default of 1.
-        counts_back = point["negative_axis"] or (len(rows), len(columns)) == (1, 2)
-        axis = -len(columns) if counts_back else len(rows)
-        given = {slot: (math.prod(columns),) for slot in weights if point[slot]}
-        attrs = {"begin_norm_axis": axis, "epsilon": point["epsilon"]}
-        return Outline({"X": rows + columns} | given, attrs, in_float32(point, *given))
-
-    def design(x: Make, upstream: Make = _UPSTREAM, scale: Make = between(0.5, 1.5)) -> Design:  # noqa: B008
-        def by_slot(shapes: Shapes, attrs: Any) -> dict[str, Make]:
-            axes = range(resolve_axis(attrs.begin_norm_axis, shapes["X"], "begin_norm_axis"), len(shapes["X"]))
-            return {"X": by_rows(axes, x), UPSTREAM: by_rows(axes, upstream), "Scale": scale, "Bias": signed(0.25, 1)}
-
-        return by_slot
-
-    designs = {
-        "marked": design(_marked_activations, _marked_upstream),
-        "normal": design(bell(), scale=signed(0.25, 2)),
-        # Each square overflows float16, and so does an input times its weight.
-        "large": design(times(signed(1, 2), 2.0**40, 2.0**13), times(_UPSTREAM, 2.0**8), between(4, 8)),
-        "small": design(times(bell(), 2.0**-9), times(_UPSTREAM, 2.0**-40, 2.0**-8)),
-        "offset": design(bell(mean=4)),
-    }
-    options = dict.fromkeys(weights, (True, False)) | {"float32_weights": BOTH, "negative_axis": BOTH}
-    # A row of one or two has the same output whatever it holds, and no gradient that can be judged.
-    columns = replace(_COLUMNS, checked=tuple(length for length in SUMMED if length > 3))
-    return Space(
-        (columns, _ROWS, Size("planes", 1, paired=(3,), most=2**12), _BATCHES),
-        options | {"epsilon": (epsilon, 0.25)},
-        outline,
-        designs,
-        rare=("float32_weights", "negative_axis"),
-        scenes=_SCENES,
-        stacked=(*_STACKED[:1], {"rows": 5, "planes": 3, "columns": 8}),
-        batched=_BATCHED,
-        huge=_HUGE,
+        scenes=SCENES | STRIDED_SCENES,
+        stacked=STACKED_WITH_LANES,
+        batched=BATCHED,
+        huge=HUGE,
     )

@@ -14,6 +14,10 @@ from ..report import Finding
 from ..wide_intervals import FarElements
 from . import (
     accumulation,
+    attention,
+    choices,
+    mistakes,
+    updates,
     cancellation,
     float16_range,
     misread_memory,
@@ -36,7 +40,9 @@ HYPOTHESES: tuple[Hypothesis, ...] = (
     roundings.truncation,
     special_values.flushed_float16,
     misread_memory.misread_layout,
+    updates.lost_update,
     variants.wrong_variant,
+    mistakes.known_mistake,
     misread_memory.misread_dtype,
     narrowing.reduced_precision_inputs,
     placement.layout,
@@ -52,9 +58,31 @@ HYPOTHESES: tuple[Hypothesis, ...] = (
     cancellation.cancelled_variance,
     cancellation.staged_lossy_form,
     placement.unwritten,
+    narrowing.narrow_intermediate,
     accumulation.rounding_noise,
+    choices.invalid_choice,
+)
+# Attention's sums run over a product of its inputs, which the hypotheses about sums and rows cannot take apart.
+_OF_ATTENTION: tuple[Hypothesis, ...] = (
+    roundings.truncation,
+    special_values.flushed_float16,
+    misread_memory.misread_layout,
+    special_values.nan_lost,
+    attention.known_mistake,
+    misread_memory.misread_dtype,
+    narrowing.reduced_precision_inputs,
+    placement.layout,
+    placement.tail,
+    scaling.scale_error,
+    attention.bias,
+    attention.spoilt,
+    placement.unwritten,
 )
 _FLUSHED_FOR_EACH_OTHER = 4
+
+
+def hypotheses_about(op: str) -> Sequence[Hypothesis]:
+    return _OF_ATTENTION if op == "attention" else HYPOTHESES
 
 
 def diagnose(

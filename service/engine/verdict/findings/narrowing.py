@@ -1,6 +1,7 @@
 """Somewhere on the way, the values pass through a format that is too narrow."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ...floats.formats import BFLOAT16, FLOAT16, FLOAT32, Array
 from ...floats.rounding import round_nearest_even
 from ...intervals.formula import Formula
+from ..grading import FAR
 from .evidence import MOST, NEARLY_ALL, Cause, Evidence, share
 
 _FEWEST_VALUES = 3
@@ -99,3 +101,18 @@ def float16_intermediate(e: Evidence) -> Cause | None:
             message = f"{subject} through float16, which {effect} ({e.example(e.is_outside)}). Stay in float32."
             return Cause("float16_intermediate", message)
     return None
+
+
+def narrow_intermediate(e: Evidence) -> Cause | None:
+    """Gives a cause if the output is right but for 16-bit roundings where its op keeps float32."""
+    if not e.has_failed or not e.allowed.stage or not np.isfinite(e.got[e.is_outside]).all():
+        return None
+    stage = e.allowed.stage
+    wider = {slot: stage for slot, array in e.formula.inputs.items() if array.dtype == np.float32}
+    bounds = e.formula.bounds(replace(e.allowed, stages_every_step=True, operand_stages=wider))
+    # A wide interval holds other faults too.
+    is_near = np.abs(e.got - e.reference) <= FAR * np.fmax(np.abs(e.reference), np.median(np.abs(e.reference)))
+    if not e.is_explained_by(e.fits(bounds)) or share(is_near, e.is_judged) < MOST:
+        return None
+    message = f"The error fits a step that is rounded to {stage.name} where this op keeps float32"
+    return Cause("float16_intermediate", f"{message} ({e.example(e.is_outside)}).", "narrow_intermediate")

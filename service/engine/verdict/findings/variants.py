@@ -51,7 +51,7 @@ def _variants(case: Case, output: str) -> Iterator[Variant]:
     for change in op.variants(shapes, case.attrs):
         attrs = case.attrs.model_copy(update=change)
         try:
-            if op.output_shapes(shapes, attrs) != op.output_shapes(shapes, case.attrs):
+            if attrs == case.attrs or op.output_shapes(shapes, attrs) != op.output_shapes(shapes, case.attrs):
                 continue
             op.check_values(case.tensors, attrs)
         except InvalidInput:
