@@ -50,7 +50,7 @@ class Catalog:
                 op=steps.op,
                 description=" ".join(inspect.getdoc(steps).split()),
                 forward=_kernel(steps, "forward"),
-                backward=_kernel(steps, "grad") if hasattr(steps, "grad") else None,
+                backward=_kernel(steps, "grad") if hasattr(steps, "backward") else None,
             )
         )
         return steps
@@ -63,6 +63,6 @@ def _name(steps: type[Steps]) -> str:
 def _kernel(steps: type[Steps], direction: str) -> Kernel:
     def kernel(tensors, attrs):
         with np.errstate(all="ignore"):
-            return getattr(steps(tensors, attrs), direction)()
+            return getattr(steps(tensors, attrs), "backward" if direction == "grad" else "forward")()
 
     return kernel
