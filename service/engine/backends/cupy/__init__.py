@@ -5,7 +5,18 @@ from types import MappingProxyType
 
 from ..cuda.backend import CardBackend
 from ..cuda.program import Program
-from . import convolution, elementwise, pooling, products, reductions, tables
+from . import (
+    attention,
+    channel_norms,
+    convolution,
+    elementwise,
+    pooling,
+    products,
+    reductions,
+    scans,
+    tables,
+    transformer,
+)
 
 _ACTIVATIONS = "gelu relu relu6 sigmoid tanh exp sqrt abs mish hard_swish leaky_relu elu swish"
 _BUILDERS: dict[str, Callable[[Program], None]] = {
@@ -25,6 +36,16 @@ _BUILDERS: dict[str, Callable[[Program], None]] = {
     "pool2d": pooling.pool,
     **dict.fromkeys(("lookup_table", "lookup_table_v2"), tables.lookup),
     "sgd": tables.sgd,
+    "attention": attention.attention,
+    "cross_entropy": transformer.cross_entropy,
+    "rope": transformer.rope,
+    **dict.fromkeys(("swiglu", "geglu"), transformer.gated),
+    "add_rms_norm": transformer.add_rms_norm,
+    "adamw": transformer.adamw,
+    "cumsum": scans.cumsum,
+    "topk": scans.topk,
+    "batch_norm": channel_norms.batch_norm,
+    "group_norm": channel_norms.group_norm,
 }
 
 

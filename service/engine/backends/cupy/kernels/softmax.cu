@@ -1,8 +1,6 @@
 // softmax and log_softmax over the middle axis of [outer, length, inner]. A team takes one row.
 #include "threads.cuh"
 
-__device__ inline i64 row_start(i64 row, i64 length, i64 inner) { return row / inner * length * inner + row % inner; }
-
 template <int N>
 __device__ void softmax_row(Tensor x, Tensor out, i64 start, i64 length, i64 inner, bool is_log, Member member) {
   auto each_value = [&](auto visit) {

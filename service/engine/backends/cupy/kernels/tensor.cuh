@@ -11,6 +11,9 @@
 
 using i64 = long long;
 
+__device__ inline i64 least(i64 a, i64 b) { return a < b ? a : b; }
+__device__ inline i64 most(i64 a, i64 b) { return a > b ? a : b; }
+
 enum Dtype : i64 { BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, BOOL };
 
 constexpr int MAX_RANK = 16;
@@ -35,6 +38,8 @@ struct Tensor {
     if (dtype == FLOAT16) return __half2float(as<__half>()[i]);
     return as<float>()[i];
   }
+
+  __device__ i64 integer(i64 i) const { return dtype == INT32 ? as<int>()[i] : as<i64>()[i]; }
 
   __device__ void store(i64 i, float value) const {
     if (dtype == BFLOAT16) as<__nv_bfloat16>()[i] = __float2bfloat16_rn(value);
@@ -110,7 +115,11 @@ struct View {
   Layout layout;
 
   __device__ float operator[](i64 index) const { return tensor[layout.offset(index)]; }
+  __device__ void store(i64 index, float value) const { tensor.store(layout.offset(index), value); }
 };
+
+// Where a row starts that runs along the middle axis of [outer, length, inner].
+__device__ inline i64 row_start(i64 row, i64 length, i64 inner) { return row / inner * length * inner + row % inner; }
 
 // A dense 4-d tensor in NCHW or NHWC order.
 struct Image {

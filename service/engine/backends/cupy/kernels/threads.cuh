@@ -36,6 +36,32 @@ struct Member {
   __device__ float sum(float value) const { return reduce(value, [](float a, float b) { return a + b; }); }
   __device__ float max(float value) const { return reduce(value, [](float a, float b) { return larger(a, b); }); }
 
+  // The sum over the members before this one, and over all. It never subtracts, so no member feels a later one's value.
+  struct Prefix { float before, total; };
+
+  __device__ Prefix prefix_sum(float value) const {
+    const int span = size * spacing;
+    Prefix sums{-0.0f, value};
+    for (int distance = spacing; distance < span && distance < WARP; distance *= 2) {
+      const float other = __shfl_xor_sync(0xffffffff, sums.total, distance);
+      if (threadIdx.x & distance) sums.before += other;
+      sums.total += other;
+    }
+    if (span <= WARP) return sums;
+
+    __shared__ float of_warp[WARP][WARP];
+    const int team = threadIdx.x % spacing, own_warp = threadIdx.x / WARP;
+    if (threadIdx.x % WARP == team) of_warp[own_warp][team] = sums.total;
+    sums.total = -0.0f;
+    __syncthreads();
+    for (int warp = 0; warp < span / WARP; warp++) {
+      if (warp == own_warp) sums.before += sums.total;
+      sums.total += of_warp[warp][team];
+    }
+    __syncthreads();
+    return sums;
+  }
+
  private:
   template <class Combine>
   __device__ float reduce(float value, Combine combine) const {
