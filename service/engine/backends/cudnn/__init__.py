@@ -1,4 +1,4 @@
-"""cuDNN: convolutions and layer_norm through its graph API, softmax and pooling through its C API."""
+"""cuDNN: convolutions, attention and norms through its graph API, softmax and pooling through its C API."""
 
 from collections.abc import Callable, Collection
 from functools import cache
@@ -9,13 +9,15 @@ from ...devices.requirements import unmet_by_card, unmet_by_cudnn
 from ..base import Unsupported
 from ..cuda.backend import CardBackend
 from ..cuda.program import Program
-from . import convolution, descriptors, layer_norm
+from . import attention, batch_norm, convolution, descriptors, layer_norm
 from .session import Session, load_frontend
 
 _BUILDERS: dict[str, Callable[[Program, Session], None]] = {
     "conv2d": convolution.convolution,
     "conv2d_transpose": convolution.convolution,
     "layer_norm": layer_norm.layer_norm,
+    "batch_norm": batch_norm.batch_norm,
+    "attention": attention.attention,
     "softmax": descriptors.softmax,
     "log_softmax": descriptors.softmax,
     "pool2d": descriptors.pool,

@@ -17,6 +17,7 @@ DATA_TYPES = {"float32": 0, "float16": 2, "bfloat16": 9}
 TENSOR_FORMATS = {"NCHW": 0, "NHWC": 1}
 SOFTMAX_MODE_CHANNEL = 1
 PROPAGATE_NAN = 1
+BATCHNORM_SPATIAL = 1
 
 
 class SoftmaxAlgorithm(IntEnum):
@@ -85,6 +86,19 @@ def softmax(program: Program, session: Session) -> None:
     if program.is_gradient:
         tensors = [(shape, each) for each in (y, program.inputs["Out@GRAD"], program.outputs["X@GRAD"])]
         _add_call(program, session, "cudnnSoftmaxBackward", algorithm, settings, *tensors)
+
+
+def add_batch_norm_inference(program: Program, session: Session, x: Tensor, out: Tensor, *vectors: Tensor) -> None:
+    """Takes images with the axes N, C, H, W, and the float32 weight, bias, running mean and running variance.
+
+    The graph API has this operation too, but its heuristics offer no engine for it alone.
+    """
+    attrs, function = program.case.attrs, "cudnnBatchNormalizationForwardInference"
+    image = _tensor_descriptor(attrs.data_format, x.dtype, x.shape)
+    vector = _tensor_descriptor("NCHW", "float32", vectors[0].shape)
+    source, target, *statistics = (ctypes.c_void_p(tensor.address) for tensor in (x, out, *vectors))
+    arguments = _ALPHA, _BETA, image, source, image, target, vector, *statistics, ctypes.c_double(attrs.eps)
+    program.add(function, partial(_call, function, ctypes.c_void_p(session.handle), BATCHNORM_SPATIAL, *arguments))
 
 
 def pool(program: Program, session: Session) -> None:
