@@ -2,7 +2,7 @@
 
 from bf16check.engine.cases.catalog import Check
 from bf16check.engine.ops import OPS
-from bf16check.engine.ops.recipes.generators import integers, normal
+from bf16check.engine.ops.recipes.generators import Data, integers, normal, uniform
 from bf16check.engine.ops.recipes.recipe import Recipe
 
 
@@ -44,14 +44,56 @@ def _cases():
         yield "pool2d", {"X": (2, 19, 23, 3)}, {"pooling_type": kind, "global_pooling": True, "data_format": "NHWC"}
         yield "pool2d", {"X": (1, 2, 3, 4)}, {"pooling_type": kind, "ksize": [5, 7], "adaptive": True}
         yield "pool2d", {"X": (1, 2, 9, 9)}, {"pooling_type": kind, "ksize": [2, 1], "strides": [3, 4]}
+    yield from _scans()
+    yield from _channel_norms()
+    yield from _transformer()
+
+
+def _scans():
+    # Teams within a warp, interleaved, over several rounds, and with no work.
+    for shape in [(3, 70, 2), (2, 9, 33), (1, 1100, 40), (3, 9001, 1), (300, 1, 1), (0, 3, 2)]:
+        yield "cumsum", {"X": shape}, {"dim": 1}
+        yield "topk", {"X": shape}, {"dim": 1, "k": min(shape[1], 37), "largest": shape[0] != 2}
+    yield "topk", {"X": (2, 5)}, {"k": 0}
+
+
+def _channel_norms():
+    for data_format in ("NCHW", "NHWC"):
+        for shape in [(3, 6, 6), (1, 6, 300, 6), (700, 6)]:
+            inputs = {"X": shape, "Weight": (6,), "Bias": (6,)}
+            yield "batch_norm", inputs, {"data_format": data_format, "training": True}
+            yield "group_norm", inputs, {"data_format": data_format, "num_groups": 2}
+    yield "group_norm", {"X": (0, 4, 3), "Weight": (4,)}, {"num_groups": 2}
+    yield "batch_norm", {"X": (0, 4), "RunningMean": (4,), "RunningVar": uniform((4,), 1, 2), "Bias": (4,)}, {}
+
+
+def _transformer():
+    def heads(queries, keys, width=8, value_width=8, batches=2):
+        return {"Q": (batches, 6, queries, width), "K": (batches, 2, keys, width), "V": (batches, 2, keys, value_width)}
+
+    # Several slabs of columns, a band that skips tiles on both sides, and a mask along each axis alone.
+    yield "attention", heads(13, 35, width=300, value_width=129, batches=1), {"causal": "top_left"}
+    yield "attention", heads(70, 150, width=3, value_width=5), {"causal": "bottom_right", "window": 34}
+    for mask in [(2, 1, 1, 1), (6, 1, 1), (5, 1), (9,)]:
+        yield "attention", heads(5, 9) | {"Mask": normal(mask).stored_as("float32")}, {"softcap": 2}
+    yield "attention", heads(0, 3), {}
+    for shape, reduction in [((2, 70, 33), "mean"), ((3, 5000), "none"), ((7,), "sum"), ((0, 3), "sum")]:
+        targets = integers(shape[:1] + shape[2:] if len(shape) > 1 else (), 0, 2).stored_as("int32")
+        yield "cross_entropy", {"X": shape, "Target": targets}, {"reduction": reduction, "label_smoothing": 0.1}
+    positions = integers((1, 5), -(2**20), 2**20).stored_as("int64")
+    yield "rope", {"X": (2, 3, 5, 7), "Positions": positions}, {"rotary_embedding_dim": 4}
+    yield "swiglu", {"X": (2,)}, {"gate_first": False}
+    yield "geglu", {"X": (), "Up": ()}, {}
+    yield "add_rms_norm", {"X": (0, 8), "Residual": (0, 8), "Weight": (8,)}, {"offset": 1}
 
 
 def layout_checks():
     checks = []
     for number, (name, shapes, attrs) in enumerate(_cases()):
         # Long sums of integers are exact, so the judge can tell a single lost term.
-        data = normal if "softmax" in name or "norm" in name else integers
-        recipe = Recipe(f"layout_{number}", "", {slot: data(shape) for slot, shape in shapes.items()}, attrs)
+        data = normal if any(part in name for part in ("softmax", "norm", "attention", "entropy")) else integers
+        inputs = {slot: each if isinstance(each, Data) else data(each) for slot, each in shapes.items()}
+        recipe = Recipe(f"layout_{number}", "", inputs, attrs)
         directions = ("forward", "grad") if OPS[name].has_gradient else ("forward",)
         checks += [Check(OPS[name], recipe, "bfloat16", direction) for direction in directions]
     return checks

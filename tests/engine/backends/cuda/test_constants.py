@@ -28,6 +28,7 @@ def test_constants_match_the_headers():
         "CUDNN_DATA_HALF": descriptors.DATA_TYPES["float16"],
         "CUDNN_DATA_BFLOAT16": descriptors.DATA_TYPES["bfloat16"],
         "CUDNN_SOFTMAX_MODE_CHANNEL": descriptors.SOFTMAX_MODE_CHANNEL,
+        "CUDNN_BATCHNORM_SPATIAL": descriptors.BATCHNORM_SPATIAL,
         "CUDNN_PROPAGATE_NAN": descriptors.PROPAGATE_NAN,
         **{f"CUDNN_TENSOR_{name}": value for name, value in descriptors.TENSOR_FORMATS.items()},
         **{each.name: each.value for each in (*descriptors.SoftmaxAlgorithm, *descriptors.PoolingMode)},

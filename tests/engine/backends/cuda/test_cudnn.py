@@ -1,42 +1,22 @@
 """The real cuDNN plans the named checks for a description of an H100. Nothing runs, so no output is judged."""
 
+import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from bf16check.engine.backends.base import Unsupported
 from bf16check.engine.backends.cuda.program import Program
-from bf16check.engine.backends.cudnn import CudnnBackend
 from bf16check.engine.backends.cudnn.graph import Graph
-from bf16check.engine.backends.cudnn.session import Session, load_frontend
 from bf16check.engine.cases.catalog import find_check
 from tests.checks import written_checks
-from tests.engine.backends.cuda.host_card import HostCard
+from tests.engine.backends.cuda.planning import PlanningBackend, PlanningCard, planned
 from tests.engine.backends.cuda.shapes import layout_checks
-from tests.engine.devices.cards import card
 
 pytestmark = pytest.mark.extras
-
-
-class PlanningCard(HostCard):
-    def kernel(self, *_):
-        """The kernels around cuDNN's need not be built, as nothing runs."""
-
-
-class PlanningBackend(CudnnBackend):
-    def session(self, device):
-        description = Path(__file__).with_name("h100.json").read_text()
-        return Session(handle=None, card_description=load_frontend().create_device_properties(description))
-
-
-def planned(check, capability="9.0"):
-    """The names of the steps."""
-    host = PlanningCard(None)
-    host.gpu = card(capability)
-    with Program(host, check.case()) as program:
-        PlanningBackend().build(program)
-        return program.implementation
 
 
 @pytest.mark.parametrize(("op", "forward"), [("conv2d", "fprop"), ("conv2d_transpose", "dgrad")])
@@ -81,6 +61,48 @@ def test_every_layer_norm_graph_is_valid(monkeypatch):
         accepted.clear()
         planned(check)
         assert accepted == ["layernorm", "layernorm_backward"][: 1 + (check.direction == "grad")]
+
+
+def planned_up_to_the_driver(op, folder):
+    """Gives each standard check with its calls of cuDNN, or with the reason for its skip."""
+    from bf16check.engine.backends.cuda.compiler import header_directory
+
+    source, runtime = Path(__file__).with_name("described_runtime.cpp"), folder / "libcudart.so.13"
+    flags = "-shared", "-fPIC", f"-I{header_directory()}", f"-Wl,-soname,{runtime.name}"
+    subprocess.run(["g++", *flags, source, "-o", runtime], check=True)
+    command = [sys.executable, "-m", planned.__module__, runtime, op, folder / "cudnn.log"]
+    printed = subprocess.run(command, cwd=Path(__file__).parents[4], stdout=subprocess.PIPE, check=True).stdout
+    return [(find_check(name), outcome) for name, outcome in json.loads(printed).items()]
+
+
+def test_attention_reaches_an_engine_unless_cudnn_lacks_an_option(tmp_path):
+    accepted = set()
+    for check, outcome in planned_up_to_the_driver("attention", tmp_path):
+        attrs, (q, k, v) = check.signature.attrs, (check.signature.inputs[slot].shape for slot in "QKV")
+        if check.dtype == "float32":
+            assert "no float32" in outcome
+        elif attrs.softcap:
+            assert "no softcap" in outcome
+        elif q[3] % 8 or v[3] % 8:
+            assert "multiples of 8" in outcome
+        elif q[2] > k[2] and (attrs.causal == "bottom_right" or attrs.window):
+            assert "max_s_q" in outcome
+        elif attrs.causal == "bottom_right" and "Mask" in check.signature.inputs:
+            assert "is_bias=False" in outcome
+        else:
+            assert outcome == ["sdpa", "sdpa_backward"][: 1 + (check.direction == "grad")], check.name
+            accepted.add((attrs.causal, check.direction))
+    assert len(accepted) == 6
+
+
+def test_batch_norm_reaches_an_engine_or_has_descriptors(tmp_path):
+    for check, outcome in planned_up_to_the_driver("batch_norm", tmp_path):
+        if check.signature.attrs.training:
+            assert outcome == ["batchnorm", "batchnorm_backward"][: 1 + (check.direction == "grad")], check.name
+        elif check.direction == "grad":
+            assert "needs training=true" in outcome
+        else:
+            assert outcome == ["cudnnBatchNormalizationForwardInference"]
 
 
 def test_a_graph_with_no_exact_engine_is_a_skip(monkeypatch):

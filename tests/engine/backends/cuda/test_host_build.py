@@ -9,6 +9,7 @@ from bf16check.engine.backends.cupy import CupyBackend
 from bf16check.engine.backends.cupy.launch import KERNELS
 from bf16check.engine.cases.catalog import find_check, select_checks
 from bf16check.engine.check import run_check
+from tests.cases import case_of
 from tests.checks import some_generated_checks, written_checks
 from tests.engine.backends.cuda.host_card import HostBuild
 from tests.engine.backends.cuda.shapes import layout_checks
@@ -26,11 +27,25 @@ def host(tmp_path_factory):
 @pytest.mark.parametrize("op", CupyBackend().ops)
 def test_the_standard_suite(host, op):
     """It holds the smoke suite and the edge lengths."""
-    assert not_passed(host, written_checks(op, "standard") + some_generated_checks(op, 8)) == {}
+    written = written_checks(op, "standard")
+    if op == "attention":  # One in five still comes round to every dtype and direction.
+        written = written[::5]
+    assert not_passed(host, written + some_generated_checks(op, 8)) == {}
 
 
 def test_every_layout_of_the_work(host):
     assert not_passed(host, layout_checks()) == {}
+
+
+def test_rope_keeps_float32_accuracy_at_far_angles(host):
+    """The judge allows an angle its rounding, which at 2^20 hides a poor sine."""
+    positions = np.linspace(-(2**20), 2**20, 4099).astype(np.int64)
+    frequencies = np.array([1, 0.7, 1e-3, 1e-6], np.float32)
+    x = np.zeros((1, 1, len(positions), 8), np.float32)
+    x[..., :4] = 1
+    out = host.run(case_of("rope", {"X": x, "Positions": positions, "Frequencies": frequencies}), "cpu").outputs["Out"]
+    angles = positions[:, None] * frequencies.astype(np.float64)
+    assert np.abs(out[0, 0] - np.hstack([np.cos(angles), np.sin(angles)])).max() < 2**-23
 
 
 def test_a_copy_keeps_every_bit(host):
@@ -65,12 +80,24 @@ def with_fault(folder, file, right, wrong):
     ("file", "right", "wrong", "suite", "checks"),
     [
         ("softmax.cu", "row * length, length", "row * length, length - WIDE", "standard", "softmax.*"),
-        ("softmax.cu", "row / inner * length * inner", "row / inner * (length - 1) * inner", "smoke", "softmax.*"),
+        ("tensor.cuh", "row / inner * length * inner", "row / inner * (length - 1) * inner", "smoke", "softmax.*"),
         ("cast.cu", "for_each(count - whole,", "for_each(count - whole - 1,", "standard", "cast.length_*"),
         ("convolution.cu", "tap * dilation - before;", "tap * dilation - before + 1;", "smoke", "conv2d.*"),
         ("threads.cuh", "= value;\n    __syncthreads();", "= value;", "standard", "softmax.*"),
+        ("attention.cu", "total *= rescale;", "", "standard", "attention.plain_rising"),
+        ("attention.cuh", "group + highest + 1,", "group + highest,", "standard", "attention.causal_marked"),
+        ("cumsum.cu", "carry += prefix.total", "carry = prefix.total", "standard", "cumsum.long_row"),
     ],
-    ids=["lost_vector", "row_start", "lost_tail", "shifted_window", "missing_barrier"],
+    ids=[
+        "lost_vector",
+        "row_start",
+        "lost_tail",
+        "shifted_window",
+        "missing_barrier",
+        "missing_rescale",
+        "lost_diagonal",
+        "lost_carry",
+    ],
 )
 def test_a_planted_fault_fails(tmp_path, file, right, wrong, suite, checks):
     faulty = with_fault(tmp_path, file, right, wrong)

@@ -38,7 +38,7 @@ def test_the_standard_suite_on_cudnn(op):
     print(op, Counter(result.grade or result.reason for result in results))
     assert {each.check: each.reason for each in results if each.status not in ("passed", "skipped")} == {}
     passed = [each for each in results if each.status == "passed"]
-    assert {each.dtype for each in passed} == {"bfloat16", "float16", "float32"}
+    assert {each.dtype for each in passed} == {"bfloat16", "float16"} | (set() if op == "attention" else {"float32"})
     assert all("cudnn" in each.implementation.lower() and each.kernel_seconds > 0 for each in passed)
 
 
