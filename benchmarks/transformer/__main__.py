@@ -9,6 +9,8 @@ from itertools import product
 
 from threadpoolctl import threadpool_limits
 
+from bf16check.engine.verdict.findings import misread_memory
+
 from . import FAULTS, STYLES
 from .trials import try_correct, try_fault
 
@@ -45,6 +47,11 @@ def _grouped(numbers, key):
     return list(groups.values())
 
 
+def _right_causes(fault):
+    """The label `layout` stands for each way of misreading memory too."""
+    return {*fault.causes, *(misread_memory.CAUSES if "layout" in fault.causes else ())}
+
+
 def _print_share(title, hits, target=None):
     for family, is_attention in (("attention", True), ("other ops", False)):
         among = [is_hit for number, is_hit in hits.items() if (FAULTS[number].op == "attention") == is_attention]
@@ -59,7 +66,7 @@ def score_faults(pool, options):
     for number, tally in zip(numbers, pool.map(_fault_numbered, numbers), strict=True):
         fault = FAULTS[number]
         caught[number] = tally.statuses["failed"] > 0
-        named[number] = bool(tally.causes) and tally.leading_causes <= set(fault.causes)
+        named[number] = bool(tally.causes) and tally.leading_causes <= _right_causes(fault)
         if not named[number]:
             label = "no right cause" if caught[number] else "MISSED"
             print(
@@ -106,7 +113,8 @@ def main(arguments=None):
     parser.add_argument("--jobs", type=int, default=2)
     options = parser.parse_args(arguments)
     with ProcessPoolExecutor(options.jobs, initializer=threadpool_limits, initargs=(1,)) as pool:
-        return int(not all([score(pool, options) for name, score in PARTS.items() if options.only in (None, name)]))
+        are_met = [score(pool, options) for name, score in PARTS.items() if options.only in (None, name)]
+    return int(not all(are_met))
 
 
 if __name__ == "__main__":

@@ -97,7 +97,7 @@ def rejected(kernels, case):
 
 
 def caught(faults):
-    """Takes faults of one op, dtype and direction, and gives the names of those that break it where their twin does not."""
+    """Takes faults of one op, dtype and direction, and names those that break it where their twins do not."""
     found, seen, first = set(), set(), faults[0]
     for check in checks_of(first.op, first.dtype, first.direction):
         key = repr((check.signature.inputs, check.signature.attrs))

@@ -10,7 +10,17 @@ import numpy as np
 from ...errors import InvalidInput
 from ..floats.formats import FLOAT32, FORMATS, Array
 from ..intervals.formula import Formula
-from ..verdict.findings import HYPOTHESES, accumulation, misread_memory, narrowing, placement, scaling, updates, variants
+from ..verdict.findings import (
+    HYPOTHESES,
+    accumulation,
+    float16_range,
+    misread_memory,
+    narrowing,
+    placement,
+    scaling,
+    updates,
+    variants,
+)
 from ..verdict.findings.evidence import MOST, NEARLY_ALL, Cause, Evidence, Hypothesis, share
 from .evaluation import Evaluation
 from .reading import Step, make_step
@@ -35,6 +45,7 @@ def hypotheses(formula: Formula) -> list[Hypothesis]:
     instead: dict[Hypothesis, list[Hypothesis]] = {
         misread_memory.misread_dtype: [],
         updates.lost_update: [],
+        float16_range.unexplained_infinity: [],
         narrowing.narrow_intermediate: [],
         variants.wrong_variant: [_narrowed_node, _changed_node],
         accumulation.simulated_sums: [_naming_the_sum(accumulation.simulated_sums)],

@@ -18,7 +18,17 @@ from ..tensors.specs import GRAD, TensorSpec
 from .attributes import Attributes, Real
 from .base import WEIGHT, Op, Rows, Shapes, Slot, require_shape
 from .norms import DOWN_COLUMNS, Epsilon, Moments
-from .recipes.generators import EDGE_LENGTHS, NON_FINITE, Data, constant, integers, magnitudes, normal, uniform
+from .recipes.generators import (
+    EDGE_LENGTHS,
+    NON_FINITE,
+    Data,
+    constant,
+    integers,
+    magnitudes,
+    normal,
+    stalling,
+    uniform,
+)
 from .recipes.recipe import FORWARD, GRADIENT, HALVES, WIDE_RANGE, Recipe, non_finite_upstream
 from .spaces.norms import add_rms_norm_space
 from .spaces.space import Space
@@ -142,6 +152,9 @@ class AddRmsNorm(Op[AddRmsNormAttributes]):
         description = "The weight's gradient sums 4,099 rows: a 16-bit accumulator stalls."
         tall = inputs(normal((4099, 16), 0.25, mean=1))
         yield Recipe("many_rows", description, tall, directions=GRADIENT, upstream=integers((), -1, 4))
+        description = "The weight's gradient loses small terms in any 16-bit sum of a few rows."
+        ones = inputs(constant((64, 48), 0.5))
+        yield Recipe("short_sums", description, ones, directions=GRADIENT, upstream=stalling(()), grad=("Weight",))
         yield Recipe("large", "128 tokens of a 4,096-wide model.", inputs(normal((128, 4096))), suite="full")
 
 

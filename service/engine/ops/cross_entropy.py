@@ -90,14 +90,17 @@ class Tokens:
         may_be_nan = value.allows_nan | np.isinf(value.low) | np.isinf(value.high)
         return where(self.is_kept, value, 0).or_nan(is_spoilt & may_be_nan)
 
+    @property
+    def smoothed(self) -> Interval:
+        """Gives the part of each loss that all classes share."""
+        spread = -total(self._log_probabilities * in_float32(self._class_weights), CLASSES)
+        return restaged(spread * self._smoothing, self.logits.precision).blurred().blurred()
+
     def losses(self) -> Interval:
         precision, smoothing = self.logits.precision, self.attrs.label_smoothing
         at_target = self._log_probabilities.moved(lambda values: np.take_along_axis(values, self._classes, 1))
         loss = -restaged(at_target, precision) * self.target_weights
-        if smoothing:
-            spread = -total(self._log_probabilities * in_float32(self._class_weights), CLASSES)
-            loss = loss * (1 - smoothing) + restaged(spread * self._smoothing, precision).blurred().blurred()
-        return self._kept(loss)
+        return self._kept(loss * (1 - smoothing) + self.smoothed if smoothing else loss)
 
     def gradient(self, factor: Interval) -> Interval:
         """Takes the upstream gradient of each token's loss, and gives that of the logits."""
@@ -198,19 +201,26 @@ class CrossEntropy(Op[CrossEntropyAttributes]):
         targets = x.arrays["Target"][x.arrays[_ROW_IDS]] if _ROW_IDS in x else x.arrays["Target"]
         return Tokens(logits, targets.reshape(shape[0], 1, shape[2])[rows], x.get("Weight"), attrs)
 
+    def losses(self, tokens: Tokens) -> Interval:
+        return tokens.losses()
+
+    def counted_targets(self, x: Operands) -> Array:
+        """Gives the targets whose weights a mean divides by."""
+        return x.arrays["Target"]
+
     def forward(self, x: Operands, attrs: CrossEntropyAttributes, slot: str) -> Interval:
         rows, classes, lanes = around_classes(x.arrays["X"].shape)
         height = max(REFERENCE_BLOCK // max(classes * lanes, 1), 1)
-        parts = [self.tokens(x, attrs, slice(top, top + height)).losses() for top in range(0, max(rows, 1), height)]
+        parts = [self.losses(self.tokens(x, attrs, slice(top, top + height))) for top in range(0, max(rows, 1), height)]
         losses = parts[0] if len(parts) == 1 else replace(joined(parts, np.concatenate), unrounded=False)
-        loss = reduced(losses, x.arrays["Target"], x.get("Weight"), attrs)
+        loss = reduced(losses, self.counted_targets(x), x.get("Weight"), attrs)
         # A float32 result may have passed through the case's dtype.
         return loss.rounded if attrs.force_fp32_output and x.precision.stage else loss
 
     def backward(self, x: Operands, attrs: CrossEntropyAttributes, slot: str) -> Interval:
         tokens = self.tokens(x, attrs)
         upstream = x.upstream.reshape(tokens.targets.shape if attrs.reduction == "none" else (1, 1, 1))
-        return tokens.gradient(upstream_of_tokens(upstream, x.arrays["Target"], x.get("Weight"), attrs))
+        return tokens.gradient(upstream_of_tokens(upstream, self.counted_targets(x), x.get("Weight"), attrs))
 
     def natural_size(self, x: Operands, attrs: CrossEntropyAttributes, slot: str) -> Array | float:
         return math.inf if slot.endswith(GRAD) else 1

@@ -158,6 +158,8 @@ class Topk(Op[TopkAttributes]):
 
     def routes(self, tensors: Mapping[str, Array], attrs: TopkAttributes) -> Mapping[str, Routes]:
         """Links each tie through its first output, which takes fewer routes than every pair."""
+        if not attrs.k:
+            return {}
         values, upstream = tensors["X"], tensors["Out@GRAD"]
         choice = Choice(_as_rows(values), attrs)
         elements, outputs = (_as_rows(np.arange(each.size).reshape(each.shape)) for each in (values, upstream))
@@ -171,7 +173,7 @@ class Topk(Op[TopkAttributes]):
         }
 
     def variants(self, shapes: Shapes, attrs: TopkAttributes) -> Iterable[Mapping[str, Any]]:
-        return [{"largest": not attrs.largest}, *([{"sorted": False}] if attrs.sorted else [])]
+        return [{"largest": not attrs.largest}]
 
     def space(self) -> Space:
         return topk_space()

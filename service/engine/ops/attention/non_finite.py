@@ -20,7 +20,7 @@ def reached_by(heads: Heads, marks: Mapping[str, Array], of_bias: Callable[[Arra
         slot: np.zeros(x.shape, bool) for slot, x in zip("QKV", (q, k, v), strict=True)
     }
     for tile in heads.tiles():
-        queries, keys = tile.rows_of(q).any(-1, keepdims=True), tile.keys_of(k).any(-1)[:, None]
+        queries, keys = tile.rows_of(q).any(-1, keepdims=True), tile.keys_of(k).any(-1, keepdims=True).mT
         is_seen = np.broadcast_to(True if tile.is_seen is None else tile.is_seen, (*queries.shape[:2], keys.shape[2]))
         in_scores = queries | keys if tile.bias is None else queries | keys | of_bias(tile.bias)
         in_p, seen = (in_scores & is_seen).any(-1, keepdims=True), is_seen.astype(np.float64)
@@ -38,9 +38,9 @@ def reached_by(heads: Heads, marks: Mapping[str, Array], of_bias: Callable[[Arra
 
 def may_reach(heads: Heads, marks: Mapping[str, Array], output: str) -> Array:
     """Gives the rows of an output that a marked element may spoil: kernels multiply what a row does not see by zero."""
-    by_row = {slot: heads.grouped(slot, each).any(-1, keepdims=True) for slot, each in marks.items()}
+    by_row = {slot: np.asarray(heads.grouped(slot, each).any(-1, keepdims=True)) for slot, each in marks.items()}
     in_keys = np.asarray((by_row["K"] | by_row["V"]).any(1))
-    in_queries = by_row["Q"] | by_row.get(UPSTREAM, False)
+    in_queries: Array = by_row["Q"] | by_row.get(UPSTREAM, False)
     if output in ("K", "V"):
-        return np.asarray((in_keys | in_queries.any((1, 2)))[:, None])
+        return np.asarray(in_keys | in_queries.any((1, 2)))[:, None]
     return np.asarray(in_queries | in_keys[:, None, None])

@@ -40,6 +40,7 @@ def _case(
     queries: int,
     keys: int,
     *,
+    batches: int = 1,
     heads: int = 1,
     kv_heads: int = 1,
     width: int = 64,
@@ -47,8 +48,8 @@ def _case(
     attrs: dict[str, Any] | None = None,
     **fields: Any,
 ) -> Recipe:
-    of_keys = (1, kv_heads, keys, width)
-    shapes = {"Q": (1, heads, queries, width), "K": of_keys, "V": of_keys} | ({"Mask": mask} if mask else {})
+    of_keys = (batches, kv_heads, keys, width)
+    shapes = {"Q": (batches, heads, queries, width), "K": of_keys, "V": of_keys} | ({"Mask": mask} if mask else {})
     chosen = DESIGNS[design] if isinstance(design, str) else design
     return designed(name, description, chosen, shapes, AttentionAttributes(**attrs or {}), **fields)
 
@@ -70,6 +71,12 @@ def attention_recipes() -> Iterator[Recipe]:
 def _of_precision() -> Iterator[Recipe]:
     yield _case("rounding", "Enough rows to show a biased rounding or a scale error.", "readout", 256, 256)
     yield _case("offset", "Scores near 128 overflow exp, and lose too much in 16 bits.", "offset", 40, 200)
+    description = "Lanes past the last key score 0, far above rows near -128."
+    for keys in (40, 96, 192):
+        yield _case(f"offset_{keys}", description, "offset", 16, keys, dtypes=HALVES)
+        yield _case(f"offset_{keys}_mask", description, "offset", 16, keys, mask=(16, keys), dtypes=HALVES)
+    description = "Scores of a hundred times the softcap overflow a tanh that is made of exp."
+    yield replace(_case("saturated", description, offset(4096), 16, 70, directions=FORWARD), attrs={"softcap": 30})
     description = "Scores near 4,096 lose too much in 16 bits, and so does their LSE."
     yield _case("far_offset", description, offset(4096), 40, 200, directions=FORWARD)
     description = "Products of 131,072 overflow float16 before they are scaled."
@@ -138,6 +145,8 @@ def _of_decoding() -> Iterator[Recipe]:
             yield _case(f"decode_{keys}_{family}", f"{_FAMILIES[family]}: one query.", family, 1, keys, **step)
     yield _case("decode_32768_stall", "A 16-bit sum over the splits of the keys stalls.", "stall", 1, 32768, **step)
     yield _case("decode_16385", "One key past 16,384, in heads of 128.", "marked", 1, 16385, width=128, **step)
+    description = "The kernel for long contexts finds each batch and head."
+    yield _case("decode_batches", description, "marked", 1, 8200, batches=2, kv_heads=2, **step)
     yield _case("decode_65537", "More keys than 16 bits count.", "marked", 1, 65537, width=32, **step)
     yield _case("decode_width_256", "One query in heads of 256.", "marked", 1, 1031, width=256, **step)
 

@@ -107,7 +107,15 @@ class _Pass:
 
         by_row, out = (*self._q.value.shape[:-1], 1), (*self._q.value.shape[:-1], heads.sizes.value_width)
         terms = np.count_nonzero(self._q.size, axis=-1, keepdims=True)
-        self._rows = Rows(*np.zeros((3, *out)), np.full(by_row, -np.inf), np.zeros(by_row), terms, np.zeros(by_row))
+        self._rows = Rows(
+            np.zeros(out),
+            np.zeros(out),
+            np.zeros(out),
+            np.full(by_row, -np.inf),
+            np.zeros(by_row),
+            terms,
+            np.zeros(by_row),
+        )
         self._gradients: dict[str, Gradient] = {}
         if UPSTREAM in heads.tensors:
             self._key_columns = np.concatenate([self._k.value, self._k.size], -1)

@@ -11,7 +11,7 @@ from ...tensors.specs import Shape
 from ..attributes import Attributes
 from ..spaces.channel_norms import DESIGNS
 from .designed import designed, with_inputs
-from .generators import NON_FINITE, Data, Draw, constant, integers, magnitudes, normal, uniform
+from .generators import NON_FINITE, Data, Draw, constant, integers, magnitudes, normal, stalling, uniform
 from .recipe import FORWARD, GRADIENT, HALVES, WIDE_RANGE, Recipe
 
 _IMAGES = (3, 6, 5, 7)
@@ -76,6 +76,9 @@ def _shared(case: _Case) -> Iterator[Recipe]:
     x = normal((1031, 6, 4), 0.25).changed(lambda values, _: values + np.array([3, -1, -1, -1]))
     upstream = integers((), 0, 2).changed(lambda values, _: values + np.array([3, 0, 0, 0]))
     yield with_x("many_images", description, x, directions=GRADIENT, upstream=upstream)
+    description = "The bias's gradient loses small terms in any 16-bit sum of a few cells."
+    short = {"directions": GRADIENT, "upstream": stalling((), axis=-1), "grad": ("Bias",)}
+    yield with_x("short_sums", description, normal((2, 6, 64)), **short)
     yield replace(_in_float32(case("large", "Eight images of 96 channels.", (8, 96, 28, 28))), suite="full")
 
 

@@ -174,5 +174,16 @@ def special_values(repeat_each: int = 1, repeat_all: int = 1) -> Data:
     return Data((12 * repeat_each * repeat_all,), make)
 
 
+def stalling(shape: Shape, axis: int = 0, run: int = 16) -> Data:
+    """Gives runs of a 1 and then terms below half a step of it, which even a short sum in the case's dtype loses."""
+
+    def make(draw: Draw) -> Array:
+        values = draw.uniform(0.85, 0.95) * draw.format.unit_roundoff
+        np.moveaxis(values, axis, 0)[::run] = 1
+        return values
+
+    return Data(shape, make)
+
+
 EDGE_LENGTHS = (1, 7, 9, 15, 17, 31, 33, 63, 65, 127, 129)
 """One, and either side of each usual vector and tile width. Several are prime."""

@@ -45,6 +45,9 @@ def loss_recipes(attributes: type[Attributes]) -> Iterator[Recipe]:
     yield case("large_smoothed", description, "large", (8, 4099), label_smoothing=0.1, **_EACH)
     yield case("vocabulary", "Four tokens of 128,256 words.", "marked", (4, 128256), **_EACH)
     yield case("many_tokens", "A 16-bit sum of 8,195 losses stalls, and so does their count.", "normal", (8195, 5))
+    description = "The losses add up to more than float16 holds, and their mean does not."
+    for name, shape in (("large_sum", (20000, 5)), ("large_sum_image", (2, 5, 100, 100))):
+        yield replace(with_inputs(case(name, description, "normal", shape), X=normal(shape, 8)), directions=FORWARD)
     yield replace(case("large", "64 tokens of 262,144 words.", "marked", (64, 262144)), suite="full")
 
     each = case("each", "", "normal", (24, 37), **_EACH)

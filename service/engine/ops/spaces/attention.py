@@ -1,8 +1,10 @@
 """The space of attention."""
 
+from typing import Any
+
 from ...tensors.specs import Shape
 from .attention_values import DESIGNS
-from .space import BOTH, Outline, Point, Size, Space
+from .space import Outline, Point, Size, Space
 
 _KEYS = (1, 2, 16, 17, 32, 33, 64, 65, 128, 129, 255, 256, 257, 512, 513, 1024, 1025, 2049, 4096, 4097, 8193)
 _QUERIES = (1, 2, 4, 8, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257, 513, 1025, 4097)
@@ -17,7 +19,7 @@ def _outline(point: Point) -> Outline:
         queries = keys = max(queries, keys)
     elif point["causal"] == "bottom_right" and queries > keys and point["lengths"] != "empty_rows":
         queries, keys = keys, queries
-    value_width = max(width // 2, 1) if point["narrow_values"] else width
+    value_width = {"same": width, "half": max(width // 2, 1), "double": 2 * width}[point["value_width"]]
     shapes: dict[str, Shape] = {
         "Q": (batches, heads, queries, width),
         "K": (batches, kv_heads, keys, width),
@@ -55,9 +57,10 @@ def attention_space() -> Space:
         "window": (0, 21),
         "scale": (None, 0.3),
         "softcap": (0, 4),
-        "narrow_values": BOTH,
+        "value_width": ("same", "half", "double"),
     }
     chunk = {"causal": "bottom_right"}
+    decoding: dict[str, Any] = {"queries": 1, "keys": 300, "batches": 2, "heads": 2, "group": 4}
     scenes: dict[str, Point] = {
         **{f"causal_{length}": _causal(length) for length in (16, 17, 64, 65, 128, 129, 256, 257, 513)},
         **{f"causal_width_{width}": _causal(133, width=width) for width in (80, 96, 128, 192, 256)},
@@ -66,6 +69,7 @@ def attention_space() -> Space:
         "window_of_1024": chunk | {"queries": 40, "keys": 2100, "window": 1024},
         "grouped_batches": _causal(70, batches=3, heads=2, group=3),
         "decoding_heads": chunk | {"queries": 1, "keys": 1031, "heads": 2, "group": 8},
+        **{f"decoding_group_{n}": decoding | {"group": n} for n in (3, 7, 12, 17, 24, 40)},
         "decoding_window": chunk | {"queries": 1, "keys": 1031, "group": 8, "window": 300},
         "decoding_padded": {"queries": 1, "keys": 600, "batches": 2, "group": 8, "mask": "padding"},
     }
@@ -74,8 +78,9 @@ def attention_space() -> Space:
         options,
         _outline,
         DESIGNS,
-        rare=("softcap", "narrow_values", "window"),
+        rare=("softcap", "value_width", "window"),
         scenes=scenes,
+        paths={"decoding": decoding},
         stacked=({"batches": 2, "heads": 2, "queries": 9, "keys": 19}, {"group": 2, "queries": 9, "mask": "per_head"}),
         batched={"batches": 130, "queries": 1, "keys": 67, "group": 2},
         huge={"batches": 2**22 + 4099, "queries": 8, "keys": 8},

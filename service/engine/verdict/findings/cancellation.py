@@ -5,6 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from ...floats.formats import Array
+from ...intervals.formula import Operands
+from ...intervals.precision import REFERENCE
+from ...ops import OPS
+from ...ops.channel_norms import ChannelNorm
+from ...ops.norms import Moments
 from ..grading import FAR
 from .evidence import BEYOND_CHANCE, NEARLY_ALL, Cause, Evidence
 
@@ -31,45 +36,48 @@ def staged_lossy_form(e: Evidence) -> Cause | None:
     return Cause("wrong_variant", message, name="cancellation")
 
 
+def _norm_of(e: Evidence) -> tuple[Moments, Array, Array] | None:
+    """Gives a centred norm's statistics, and its scale and bias in the shape of their x."""
+    op, x = OPS[e.case.op], Operands(e.formula.inputs, REFERENCE)
+    if (op.name, e.output) == ("layer_norm", "Y"):
+        moments, vectors = Moments(x["X"], e.case.attrs.epsilon, centres=True), (x.get("Scale"), x.get("Bias"))
+    elif isinstance(op, ChannelNorm) and e.output == "Out" and getattr(e.case.attrs, "training", True):
+        moments = op.moments(x, e.case.attrs)
+        vectors = op.vector(x, e.case.attrs, "Weight"), op.vector(x, e.case.attrs, "Bias")
+    else:
+        return None
+    return moments, vectors[0].low if vectors[0] else np.ones(1), vectors[1].low if vectors[1] else np.zeros(1)
+
+
 def cancelled_variance(e: Evidence) -> Cause | None:
-    """Gives a cause if a layer_norm's output fits a variance computed as E[x²] - E[x]².
+    """Gives a cause if a norm's output fits a variance computed as E[x²] - E[x]².
 
     The mean is right then, so each row is the true one times a factor of its own.
     """
     is_wrong = e.is_outside | e.is_unproven
-    if (e.case.op, e.output) != ("layer_norm", "Y") or not is_wrong.any():
+    if not is_wrong.any() or not (parts := _norm_of(e)):
         return None
     assert e.format is not None
-    x = e.formula.inputs["X"].astype(np.float64)
-    bias = e.formula.inputs.get("Bias", np.zeros(1)).astype(np.float64)
-    got, true = e.got.reshape(x.shape) - bias, e.reference.reshape(x.shape) - bias
-    factor = _row_sum(got * true) / _row_sum(true * true)
+    (moments, scale, bias), x = parts, parts[0].x.low
 
-    # This leaves room for a mean that is rounded to float32, and none for one that is rounded to 16 bits.
-    slack = FAR * np.abs(factor * true) + e.format.spacing(e.got).reshape(x.shape) + _mean_error(x, factor, e)
-    is_scaled = (np.abs(got - factor * true) <= slack).mean(1, keepdims=True) >= NEARLY_ALL
-    variance = x.var(1, keepdims=True) + e.case.attrs.epsilon
-    reach = _ROUNDINGS_OF_THE_VARIANCE * e.allowed.roundoff(e.allowed.stage) * np.square(x).mean(1, keepdims=True)
+    def row_mean(values: Array) -> Array:
+        return np.asarray(values.mean(moments.axes, keepdims=True))
+
+    got, true = e.got.reshape(x.shape) - bias, e.reference.reshape(x.shape) - bias
+    factor, variance = row_mean(got * true) / row_mean(true * true), moments.variance.low + moments.epsilon
+    # This leaves room for a mean that is rounded twice to float32, and none for one that is rounded to 16 bits.
+    of_mean = 2 * e.single.roundoff(None) * np.abs(moments.mean.low * factor * scale) / np.sqrt(variance)
+    slack = FAR * np.abs(factor * true) + e.format.spacing(e.got).reshape(x.shape) + of_mean
+    is_scaled = row_mean(np.abs(got - factor * true) <= slack) >= NEARLY_ALL
+    reach = _ROUNDINGS_OF_THE_VARIANCE * e.allowed.roundoff(e.allowed.stage) * row_mean(np.square(x))
     is_within_reach = np.abs(variance / factor**2 - variance) <= reach
     # A variance that came out negative makes its whole row NaN. So does a lost epsilon, where the row is constant.
-    is_negative = np.isnan(got).all(1, keepdims=True) & (x.var(1, keepdims=True) > 0)
+    is_negative = (row_mean(np.isnan(got)) == 1) & (moments.variance.low > 0)
     is_explained = (reach > variance) & ((is_scaled & is_within_reach & (factor > 0)) | is_negative)
-    wrong_rows = is_wrong.reshape(x.shape).any(1, keepdims=True)
-    if is_explained[wrong_rows].mean() < NEARLY_ALL:
+    if is_explained[row_mean(is_wrong.reshape(x.shape)) > 0].mean() < NEARLY_ALL:
         return None
     message = (
         f"Rows that lie far from zero have the right mean and the wrong variance ({e.example(is_wrong)}), as "
         "E[x^2] - E[x]^2 gives. Subtract the mean before squaring, or use Welford's update."
     )
     return Cause("wrong_variant", message, name="cancellation")
-
-
-def _row_sum(values: Array) -> Array:
-    return np.asarray(values.sum(1, keepdims=True))
-
-
-def _mean_error(x: Array, factor: Array, e: Evidence) -> Array:
-    """Gives what two float32 roundings of the mean do to the output."""
-    scale = np.abs(e.formula.inputs.get("Scale", np.ones(1)).astype(np.float64))
-    deviation = np.sqrt(x.var(1, keepdims=True) + e.case.attrs.epsilon)
-    return np.asarray(2 * e.single.roundoff(None) * np.abs(x.mean(1, keepdims=True) * factor) / deviation * scale)

@@ -8,6 +8,7 @@ import numpy as np
 from ...cases.reference import formula_of
 from ...floats.formats import BFLOAT16, FLOAT16, Array, FloatFormat
 from ...floats.rounding import round_nearest_even
+from ...ops import OPS
 from .evidence import NEARLY_ALL, Cause, Evidence, share
 
 _STEPS = 2
@@ -38,6 +39,20 @@ def float16_out_of_range(e: Evidence) -> Cause | None:
             message = f"The output matches {subject} ({e.example(e.is_outside & is_ruined)}). Stay in float32."
             return Cause("float16_intermediate", message)
     return None
+
+
+def unexplained_infinity(e: Evidence) -> Cause | None:
+    """Gives a cause if a float16 op that sums gives infinities, from finite inputs and for a finite result."""
+    if not e.has_failed or e.formula.case_format is not FLOAT16 or not OPS[e.case.op].normalises:
+        return None
+    is_finite = all(np.isfinite(array).all() for array in e.formula.inputs.values())
+    if not is_finite or not e.covers(np.isinf(e.got) & np.isfinite(e.due)):
+        return None
+    message = (
+        f"Infinity stands where the inputs and the result are finite ({e.example(e.is_outside)}), as when a sum is "
+        "stored in float16 before it is divided. Stay in float32."
+    )
+    return Cause("float16_intermediate", message)
 
 
 def _is_ruined(e: Evidence, values: Array) -> Array:

@@ -185,18 +185,21 @@ def unwritten(e: Evidence) -> Cause | None:
 
     Buffers start as NaN or zero. Arithmetic gives those too, but not from ordinary inputs, nor in long runs.
     """
-    if not e.has_failed or not _looks_unwritten(e) or not _are_ordinary(e) or not np.isfinite(e.due).all():
+    if not e.has_failed or not _are_ordinary(e) or not np.isfinite(e.due).all():
         return None
     is_zero: Array = e.got == 0
-    value = "zero" if is_zero[e.is_outside].all() else "NaN"
+    # What belongs there may have been written over a few others.
+    value = "zero" if share(is_zero, e.is_outside) >= MOST else "NaN"
+    if value == "NaN" and not _looks_unwritten(e):
+        return None
     if value == "zero" and (e.reference[e.is_outside] < 0).all():
         return None  # A maximum that takes a stray zero gives the same.
     runs = np.count_nonzero(is_zero[1:] & ~is_zero[:-1]) + 1
     if value == "zero" and (e.distinct(e.is_outside) < BEYOND_CHANCE or np.count_nonzero(is_zero) < 4 * runs):
         return None
-    return Cause(
-        "unwritten", f"{e.grading.outside} elements are {value}, as if never written ({e.example(e.is_outside)})."
-    )
+    is_blank = e.is_outside & (is_zero | (value == "NaN"))
+    count = e.grading.outside if _looks_unwritten(e) else f"Most of {e.grading.outside} wrong"
+    return Cause("unwritten", f"{count} elements are {value}, as if never written ({e.example(is_blank)}).")
 
 
 def _are_ordinary(e: Evidence) -> bool:

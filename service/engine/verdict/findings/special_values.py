@@ -68,3 +68,16 @@ def overflow(e: Evidence) -> Cause | None:
         f"Infinity or NaN stands where the inputs are large and the result is finite "
         f"({e.example(e.is_outside & ~np.isfinite(e.got))}). Subtract the maximum before exp, or take exp(-|x|).",
     )
+
+
+def zero_times_infinity(e: Evidence) -> Cause | None:
+    """Gives a cause for NaN in a loss whose logits of -inf have no weight."""
+    if not e.has_failed or e.case.op != "cross_entropy" or not e.covers(np.isnan(e.got) & np.isfinite(e.due)):
+        return None
+    if not np.isneginf(e.formula.inputs["X"].astype(np.float32)).any():
+        return None
+    message = (
+        f"NaN stands where logits of -inf should count for nothing ({e.example(e.is_outside)}). "
+        "Leave them out: 0 * inf is NaN, and so is the -inf - -inf of a block that holds nothing else."
+    )
+    return Cause("overflow", message, "zero_times_infinity")

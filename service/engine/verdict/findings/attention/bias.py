@@ -54,7 +54,7 @@ def bias(e: Evidence) -> Cause | None:
 
 
 def _references(e: Evidence, heads: Heads) -> Iterator[Array]:
-    """Yields the reference, and then those of kernels that round a scaled Q or K, each of which has a bias of its own."""
+    """Yields the reference, and then those of kernels that round a scaled Q or K, which has a bias of its own."""
     yield e.reference
     for factors in prescaled(heads):
         yield value_of(sums_of(heads, *factors), e.output.removesuffix(GRAD))

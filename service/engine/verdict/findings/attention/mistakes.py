@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ....floats.formats import FLOAT16, FLOAT32, Array, FloatFormat
-from ....floats.rounding import round_nearest_even
+from ....floats.rounding import round_nearest_even, round_toward_zero
 from ....ops.geometry.attention import Band
 from ...report import FindingKind
 from ..mistakes.mistake import HALVES, rounded_to
@@ -28,6 +28,7 @@ KINDS: dict[str, FindingKind] = {
     **dict.fromkeys(("narrow_intermediate", "float16_intermediate"), "float16_intermediate"),
     "wrong_head": "layout",
     "wrong_variant": "wrong_variant",
+    "scale_error": "scale_error",
 }
 
 
@@ -56,7 +57,6 @@ def _of_the_band(s: Sample) -> Iterator[Mistake]:
     if gap := sizes.keys - sizes.queries:
         other, shift = ("bottom_right", gap) if attrs.causal == "top_left" else ("top_left", -gap)
         yield with_band("causal_alignment", f"the causal alignment {other}, where {attrs.causal} is due", shift, shift)
-        yield with_band("causal_alignment", f"a window that is aligned {other}, unlike the diagonal", shift)
     # A lone query that misses its last key shows no diagonal.
     for step in (1, -1) if sizes.queries > 1 else ():
         phrase = "a diagonal that " + ("lets each query see the next key" if step > 0 else "hides each query's own key")
@@ -68,6 +68,8 @@ def _of_the_band(s: Sample) -> Iterator[Mistake]:
     yield with_band("mask_ignored", "attention without the window", -everything)
     yield with_band("mask_ignored", "attention without the causal rule", -everything, everything)
     yield with_band("mask_ignored", "a window without the causal rule", highest=everything)
+    if gap:
+        yield with_band("causal_alignment", f"a window that is aligned {other}, unlike the diagonal", shift)
     (first, end), key = band.ends(s.queries), np.arange(sizes.keys)
     unbanded = s.masking(Band(-everything, everything, band.keys))
     for tile in TILES:
@@ -107,8 +109,8 @@ def _of_heads(s: Sample) -> Iterator[Mistake]:
                 phrase = f"{' and '.join(slots)} of batch {batch}, head {head}, where {list(own)} is due"
                 yield Mistake("wrong_head", phrase, {slot.lower(): s.keys_of(slot, batch, head) for slot in slots})
     others = {"the first head": (None, 0 * s.query_heads), "K's head": (None, s.query_heads // sizes.group)}
-    for words, (batch, heads) in (others | {"the first batch": (0, None)}).items() if s.mask.ndim else ():
-        yield Mistake("wrong_head", f"the Mask of {words}", s.masking(mask=s.rows_of("Mask", batch, heads)))
+    for words, place in (others | {"the first batch": (0, None)}).items() if s.mask.ndim else ():
+        yield Mistake("wrong_head", f"the Mask of {words}", s.masking(mask=s.rows_of("Mask", *place)))
     if s.is_by_key and sizes.group > 1:
         assert s.model.upstream is not None
         for place, head in (("first", s.query_heads[0]), ("last", s.query_heads[-1])):
@@ -138,6 +140,9 @@ def _of_tails(s: Sample) -> Iterator[Mistake]:
         if 0 < kept < sizes.width:
             phrase = f"scores of only the first {kept} of {sizes.width} columns"
             yield Mistake("tail", phrase, {"q": model.q * (np.arange(sizes.width) < kept)})
+    if model.upstream is not None and sizes.value_width > sizes.width:
+        phrase = f"a dP of only the first {sizes.width} of V's {sizes.value_width} columns"
+        yield Mistake("tail", phrase, {"v": model.v * (np.arange(sizes.value_width) < sizes.width)})
 
 
 def _of_the_formula(s: Sample) -> Iterator[Mistake]:
@@ -156,7 +161,7 @@ def _of_the_formula(s: Sample) -> Iterator[Mistake]:
         early = {"softcap": 0, "of_products": lambda products: cap * np.tanh(products / cap)}
         yield Mistake("wrong_variant", "a softcap before the scale", early)
         yield Mistake("wrong_variant", "a gradient without the softcap's derivative", {"of_slope": np.ones_like})
-    yield Mistake("wrong_variant", "an LSE in base 2, and not in base e", {"of_lse": lambda lse: lse / math.log(2)})
+    yield Mistake("scale_error", "an LSE in base 2, and not in base e", {"of_lse": lambda lse: lse / math.log(2)})
     yield Mistake("wrong_variant", "an LSE without the maximum", {"of_lse": lambda lse: lse - row_peaks(model.scores)})
     if model.upstream is not None:
         yield Mistake(
@@ -174,11 +179,16 @@ def _peaks_so_far(scores: Array, tile: int, order: str) -> Array:
     return np.repeat(np.where(np.isfinite(peaks), peaks, 0), tile, 1)[:, : scores.shape[1]]
 
 
-def _shares_of_splits(scores: Array, tile: int) -> Array:
-    """Gives shifts under which each split has the same weight, as if its own Out were averaged."""
+def _lse_of_splits(scores: Array, tile: int) -> Array:
+    """Gives for each score the LSE of its split. Under that shift the splits' own Outs are averaged."""
     peaks = _peaks_so_far(scores, tile, "apart")
     totals = np.add.reduceat(np.exp(scores - peaks), np.arange(0, scores.shape[1], tile), 1)
     return np.asarray(peaks + np.log(np.repeat(np.maximum(totals, 1), tile, 1)[:, : scores.shape[1]]))
+
+
+def _with_rounded_lse(scores: Array, tile: int, target: FloatFormat) -> Array:
+    lse = _lse_of_splits(scores, tile)
+    return np.asarray(scores + rounded_to(lse, target) - lse)
 
 
 def _of_rescaling(s: Sample) -> Iterator[Mistake]:
@@ -194,7 +204,7 @@ def _of_rescaling(s: Sample) -> Iterator[Mistake]:
             for words, names in parts.items():
                 changes = {f"{name}_shift": partial(_peaks_so_far, tile=tile, order=order) for name in names.split()}
                 yield Mistake("missing_rescale", f"tiles of {tile} keys between which {words} not rescaled", changes)
-        changes = dict.fromkeys(("numerator_shift", "denominator_shift"), partial(_shares_of_splits, tile=tile))
+        changes = dict.fromkeys(("numerator_shift", "denominator_shift"), partial(_lse_of_splits, tile=tile))
         yield Mistake(
             "missing_rescale", f"splits of {tile} keys that are averaged, and not weighed by their LSE", changes
         )
@@ -223,9 +233,18 @@ def _of_precision(s: Sample) -> Iterator[Mistake]:
         in_base_2 = {"of_scores": lambda scores, narrow=narrow: narrow(scores / math.log(2)) * math.log(2)}
         yield Mistake(cause, f"scores that are multiplied by log2(e) and rounded to {name}", in_base_2)
         yield Mistake("narrow_intermediate", f"an LSE that is rounded to {name}", {"of_lse": narrow})
+    if stage is FLOAT32:
+        return
+    for verb, rounding in (("rounded", round_nearest_even), ("truncated", round_toward_zero)):
+        scale = float(rounding(np.asarray(s.model.scale), stage))
+        yield Mistake("narrow_intermediate", f"a scale that is {verb} to {stage.name}, {scale:.6g}", {"scale": scale})
+    evenly = {-(-s.sizes.keys // splits) for splits in (2, 4, 8, 16, 32)}
+    for tile in sorted({*TILES[2:], *_SPLITS, *evenly}) if s.model.upstream is None else ():
+        phrase = f"splits of {tile} keys whose LSEs are rounded to {stage.name} before they are merged"
+        yield Mistake("narrow_intermediate", phrase, {"of_scores": partial(_with_rounded_lse, tile=tile, target=stage)})
     terms = s.queries.size if s.is_by_key else s.sizes.keys
     tiles = {*TILES, s.sizes.queries} if s.is_by_key else {*TILES[1:4], *_SPLITS[:1]}
-    for tile in sorted(tile for tile in tiles if 2 * tile <= terms <= 1024 * tile and stage is not FLOAT32):
+    for tile in sorted(tile for tile in tiles if 2 * tile <= terms <= 1024 * tile):
         for step in (1, -1):
             product = partial(_narrow_product, target=stage, tile=tile, step=step)
             phrase = f"a sum that is kept in {stage.name} from tile to tile. Accumulate in float32"
@@ -235,7 +254,9 @@ def _of_precision(s: Sample) -> Iterator[Mistake]:
 
 
 def predictions(s: Sample, mistake: Mistake) -> Iterator[Array]:
-    """Yields the output of a kernel that makes this mistake: in the backward pass alone, and in both."""
+    """Yields the output of a kernel that makes this mistake: in both passes, and in either alone."""
+    mistaken = replace(s.model, **mistake.changes)
+    yield mistaken.result(s.output)
     if s.model.upstream is not None:
-        yield replace(s.model, **mistake.changes, forward_pass=s.model).result(s.output)
-    yield replace(s.model, **mistake.changes).result(s.output)
+        yield replace(mistaken, forward_pass=s.model).result(s.output)
+        yield replace(s.model, forward_pass=mistaken).result(s.output)

@@ -23,7 +23,7 @@ def row_peaks(scores: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """One head of K and V, and rows of its query heads. The fields with defaults are steps that are right as they are."""
+    """One head of K and V, and rows of its query heads. The fields with defaults are steps, by default right."""
 
     q: Array
     k: Array
@@ -44,7 +44,7 @@ class Model:
     """Keys and values of zero."""
     add_terms: Product = np.matmul
     """Takes P or dS and the other factor, and gives the output."""
-    add_weights: Change = lambda terms: terms.sum(-1, keepdims=True)  # noqa: E731
+    add_weights: Change = lambda terms: terms.sum(-1, keepdims=True)
     of_lse: Change = _same
     of_d: Change = _same
     of_slope: Change = _same

@@ -61,14 +61,14 @@ class Sample:
         return np.asarray(rows if rows.dtype == bool else rows.astype(np.float64))
 
     def keys_of(self, slot: str, batch: int, head: int) -> Array:
-        return self.heads.tensors[slot][batch, head].astype(np.float64)
+        return np.asarray(self.heads.tensors[slot][batch, head], np.float64)
 
-    def masking(self, band: Band | None = None, mask: Array | None = None) -> dict[str, Array | float]:
+    def masking(self, band: Band | None = None, mask: Array | None = None) -> dict[str, Array]:
         """Gives a model's fields for a band and rows of a mask, by default the right ones."""
         is_seen = (band or self.heads.band).sees(self.queries, np.arange(self.sizes.keys))
         mask = self.mask if mask is None else mask
         if mask.dtype == bool:
-            return {"is_seen": is_seen & mask, "bias": 0}
+            return {"is_seen": is_seen & mask, "bias": np.zeros(())}
         return {"is_seen": is_seen & (mask != -np.inf), "bias": mask}
 
     @cached_property
@@ -79,9 +79,8 @@ class Sample:
     def model(self) -> Model:
         k, v = (self.keys_of(slot, self.batch, self.kv_head) for slot in "KV")
         upstream = self.rows_of(UPSTREAM) if UPSTREAM in self.heads.tensors else None
-        masking = self.masking()
-        is_seen, heads = np.asarray(masking["is_seen"]), self.heads
-        return Model(self.rows_of("Q"), k, v, upstream, is_seen, masking["bias"], heads.scale, heads.softcap)
+        is_seen, bias = self.masking().values()
+        return Model(self.rows_of("Q"), k, v, upstream, is_seen, bias, self.heads.scale, self.heads.softcap)
 
     @cached_property
     def true(self) -> Array:
@@ -90,7 +89,7 @@ class Sample:
     @cached_property
     def _radius(self) -> Array:
         bounds = self.evidence.grading.formula.bounds(self.evidence.allowed, self.index.ravel())
-        return np.nan_to_num((bounds.high - bounds.low).reshape(self.got.shape) / 2)
+        return np.asarray(np.nan_to_num(bounds.high - bounds.low).reshape(self.got.shape) / 2)
 
     def fits(self, predicted: Array) -> Array:
         """Gives where the output is a prediction, but for the roundings of a correct kernel."""

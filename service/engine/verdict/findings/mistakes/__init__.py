@@ -8,13 +8,17 @@ from ....cases.reference import formula_of
 from ....intervals.tiles import SAMPLE_INPUTS
 from ....ops import OPS
 from ..evidence import Cause, Evidence
-from . import losses, optimiser, rope
+from . import losses, norms, optimiser, rope, scans
 from .mistake import Mistake
 
 _BY_OP: dict[str, Callable[[Evidence], Iterable[Mistake]]] = {
     "cross_entropy": losses.mistakes,
     "rope": rope.mistakes,
     "adamw": optimiser.mistakes,
+    "cumsum": scans.mistakes,
+    "add_rms_norm": norms.of_add_rms_norm,
+    "batch_norm": norms.of_batch_norm,
+    "group_norm": norms.of_group_norm,
 }
 
 

@@ -12,7 +12,7 @@ from ....intervals.functions import sqrt
 from ....intervals.interval import Interval
 from ....ops.adamw import Adamw, AdamwAttributes, Step
 from ..evidence import Evidence
-from .mistake import HALVES, Mistake
+from .mistake import HALVES, Mistake, rounded_to
 
 
 class _DecayInTheGradient(Step):
@@ -65,6 +65,10 @@ class _Stepping(Adamw):
 
 
 def mistakes(e: Evidence) -> Iterator[Mistake]:
+    factor = 1 - e.case.attrs.lr * e.case.attrs.weight_decay
+    if factor < 1 == rounded_to(factor, e.formula.case_format):
+        phrase = f"a step with no weight decay. Its factor {factor:.9g} is 1 in {e.case.dtype}"
+        yield Mistake(phrase, "unwritten", "lost_update", attrs={"weight_decay": 0})
     for phrase, kind in _STEPS.items():
         yield Mistake(phrase, op=_Stepping(kind))
     for target in HALVES:

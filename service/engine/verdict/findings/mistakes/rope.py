@@ -54,6 +54,10 @@ def mistakes(e: Evidence) -> Iterator[Mistake]:
         yield Mistake("frequencies that follow from the whole width, and not the rotated one", op=_OfTheWholeWidth())
     if "Positions" in tensors:
         yield from _of_positions(tensors["Positions"])
+    if "Cos" in tensors and (shape := tensors["Cos"].shape)[-1] < (pitch := tensors["X"].shape[3] // 2):
+        misread = {slot: np.resize(tensors[slot], (*shape[:-1], pitch))[..., : shape[-1]] for slot in ("Cos", "Sin")}
+        phrase = f"tables whose rows are taken to lie {pitch} apart, half of X's width"
+        yield Mistake(phrase, "layout", "strides_ignored", tensors=misread)
     if "Cos" in tensors and tensors["Cos"].ndim == 3:
         first = {slot: np.broadcast_to(tensors[slot][0], tensors[slot].shape) for slot in ("Cos", "Sin")}
         yield Mistake("the first batch's tables for all batches", "layout", "wrong_head", tensors=first)
