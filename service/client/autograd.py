@@ -25,11 +25,12 @@ class AutogradCaller(Caller):
         leaves = {slot: handover.inputs[slot].detach().requires_grad_() for slot in slots}
         with torch.enable_grad():
             returned = self._call(call, handover.inputs | leaves, {})
-        if isinstance(returned, Mapping):
-            returned = returned[self._op.outputs[0].name]
-        output = returned[0] if isinstance(returned, tuple | list) else returned
-        upstream = handover.inputs[self._op.upstream_slot]
-        gradients = torch.autograd.grad(output, list(leaves.values()), upstream, materialize_grads=True)
+        if not isinstance(returned, Mapping):
+            listed = returned if isinstance(returned, tuple | list) else [returned]
+            returned = dict(zip((slot.name for slot in self._op.outputs), listed, strict=False))
+        outputs = [returned[name.removesuffix(GRAD)] for name in self._op.upstream_slots]
+        upstream = [handover.inputs[name] for name in self._op.upstream_slots]
+        gradients = torch.autograd.grad(outputs, list(leaves.values()), upstream, materialize_grads=True)
         return dict(zip(call.signature.outputs, gradients, strict=True))
 
     def _result_names(self, check: CheckInfo) -> list[str]:

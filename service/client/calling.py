@@ -1,6 +1,6 @@
 """How a caller's function is given a case, and how what it returns is read.
 
-Tensors go by position: the upstream gradient if there is one, the required slots, and then the optional ones.
+Tensors go by position: the upstream gradients if there are any, the required slots, and then the optional ones.
 A list slot is one list. Attributes go by keyword, under the op's names or under PyTorch's.
 A parameter `out` gets memory for the main output, or for the gradients.
 """
@@ -119,6 +119,19 @@ class Caller:
         named = _by_name(returned, self._result_names(call.check))
         return {name: value for name, value in named.items() if value is not None}
 
+    def updated_in_place(self, call: Call, handover: Handover, results: Mapping[str, Any]) -> dict[str, str]:
+        """Gives the outputs that the function did not return, each with the input whose place it has taken.
+
+        An optional one counts only if that input has changed.
+        """
+        updates = (slot for slot in self._op.outputs if slot.name in call.signature.outputs)
+        return {
+            slot.name: slot.updates
+            for slot in updates
+            if slot.updates and slot.name not in {*results, *call.out}
+            if not slot.optional or handover.has_changed(slot.updates)
+        }
+
     def read_outputs(self, call: Call, given: Mapping[str, Any]) -> dict[str, Array]:
         """Takes the function's results by slot, and gives the outputs that are due.
 
@@ -214,14 +227,15 @@ class Caller:
             reason = f"the function does not take the input {slot.name}"
             remedy = f"To test it, add the parameter `{parameter_names(slot.name)[0]}=None`."
             call.left_out.append(Gap(slot.name, reason, remedy, skips=False))
-            # Row ids say what the other inputs mean, and a check of one gradient is nothing without its input.
-            if inputs[slot.first_tensor].dtype not in FORMATS or not call.signature.outputs:
+            # Ids, masks and tables say what the other inputs mean, and a check of one gradient needs that input.
+            is_essential = inputs[slot.first_tensor].dtype not in FORMATS or not slot.has_gradient
+            if is_essential or not call.signature.outputs:
                 raise Skip(slot.name, reason, remedy)
 
     def _gradient_names(self, check: CheckInfo) -> list[str]:
         """One name for each float input. An optional slot keeps its place where the check leaves it empty."""
-        names = []
-        for slot in self.parameters.slots[1:]:
+        names, slots = [], {slot.name: slot for slot in self._op.inputs if slot.has_gradient}
+        for slot in filter(slots.__contains__, self.parameters.slots):
             for tensor in list_slot(check.inputs, slot) or [slot]:
                 if tensor not in check.inputs or check.inputs[tensor].dtype in FORMATS:
                     names.append(tensor + GRAD)

@@ -26,7 +26,7 @@ class Contract:
     @classmethod
     def parse(cls, op: OpDeclaration, layouts: Layouts, overwrites: Names) -> Self:
         """Takes the arguments of `Client.check` that have these names."""
-        return cls.over([*(slot.name for slot in op.inputs), op.upstream_slot], layouts, overwrites)
+        return cls.over([*(slot.name for slot in op.inputs), *op.upstream_slots], layouts, overwrites)
 
     @classmethod
     def over(cls, inputs: list[str], layouts: Layouts, overwrites: Names) -> Self:

@@ -1,6 +1,6 @@
 """As much of an op as it takes to call a kernel of it. A server can state that for an op that the client lacks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 from pydantic import create_model
@@ -20,8 +20,8 @@ class OpDeclaration:
     attributes: type[Attributes]
 
     @property
-    def upstream_slot(self) -> str:
-        return self.outputs[0].name + GRAD
+    def upstream_slots(self) -> list[str]:
+        return [slot.name + GRAD for slot in self.outputs if slot is self.outputs[0] or slot.has_upstream]
 
     @classmethod
     def of(cls, op: Op[Any]) -> Self:
@@ -41,4 +41,5 @@ class OpDeclaration:
 
 
 def _slots(described: list[SlotInfo]) -> tuple[Slot, ...]:
-    return tuple(Slot(each.name, each.optional, each.is_list, tuple(each.dtypes)) for each in described)
+    names = {field.name for field in fields(Slot)}
+    return tuple(replace(Slot(**each.model_dump(include=names)), dtypes=tuple(each.dtypes)) for each in described)

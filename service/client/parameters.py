@@ -24,7 +24,7 @@ class Parameters:
         self._op, self._direction = op, direction
         self._required = [slot.name for slot in op.inputs if not slot.optional]
         if direction == "grad":
-            self._required.insert(0, op.upstream_slot)
+            self._required[:0] = op.upstream_slots
         self._optional = [slot.name for slot in op.inputs if slot.optional]
         self._known = pytorch_names.ATTRIBUTES.get(op.name, [])
         self._attribute_names = {*op.attributes.model_fields, *(each.name for each in self._known)}

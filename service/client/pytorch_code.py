@@ -67,6 +67,10 @@ def _applying(function: Any, base: Any) -> Callable[..., Any]:
 
 def _with_signature(function: Callable[..., Any], stand_ins: Mapping[Any, Any]) -> Callable[..., Any]:
     """Built-ins have no signature, but PyTorch lists a stand-in for each that has the same parameters."""
+    if function is sys.modules["torch"].nn.functional.scaled_dot_product_attention:  # Its stand-in lacks parameters.
+        stand_ins = {
+            function: lambda query, key, value, attn_mask=None, is_causal=False, scale=None, enable_gqa=False: None
+        }
     is_hidden = all(each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in parameters_of(function, 0))
     if not is_hidden or function not in stand_ins:
         return function

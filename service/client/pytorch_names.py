@@ -85,6 +85,19 @@ def _adaptive_size(attrs: Any, shapes: Shapes) -> Shape:
     return _pooling(attrs, shapes).output_shape[2:]
 
 
+def _is_causal(alignment: str, name: str) -> Callable[[Any, Shapes], bool]:
+    """A flag means one alignment of the diagonal. With as many queries as keys, both are the same."""
+
+    def value(attrs: Any, shapes: Shapes) -> bool:
+        if attrs.causal not in ("none", alignment) and shapes["Q"][2] != shapes["K"][2]:
+            raise Inexpressible(f"`{name}=True` means {alignment}, and cannot express the alignment {attrs.causal}")
+        if attrs.causal != "none" and "Mask" in shapes and name == "is_causal":
+            raise Inexpressible("PyTorch takes no `is_causal` beside a mask")
+        return bool(attrs.causal != "none")
+
+    return value
+
+
 _PADDINGS = ("paddings", "padding_algorithm")
 _DIM = [_renamed("dim", "axis")]
 _REDUCTION = [PyTorchName("dim", ("dim", "reduce_all"), _reduced_axes, marks=(int,)), _renamed("keepdim", "keep_dim")]
@@ -144,7 +157,18 @@ ATTRIBUTES: dict[str, list[PyTorchName]] = {
     ],
     "lookup_table": _LOOKUP,
     "lookup_table_v2": _LOOKUP,
+    "attention": [
+        PyTorchName("is_causal", ("causal",), _is_causal("top_left", "is_causal")),
+        PyTorchName("enable_gqa", (), lambda _, shapes: shapes["Q"][1] != shapes["K"][1]),
+        # FlashAttention's names.
+        PyTorchName("causal", ("causal",), _is_causal("bottom_right", "causal"), marks=(bool,)),
+        _renamed("softmax_scale", "scale"),
+    ],
+    "adamw": [
+        PyTorchName("beta1", ("betas",), lambda attrs, _: attrs.betas[0]),
+        PyTorchName("beta2", ("betas",), lambda attrs, _: attrs.betas[1]),
+    ],
 }
 
 # Optional inputs, by slot. Each is also known by its own name in snake case.
-INPUTS = {"Scale": "weight", "ResidualData": "residual"}
+INPUTS = {"Scale": "weight", "ResidualData": "residual", "Mask": "attn_mask", "Positions": "position_ids"}

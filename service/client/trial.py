@@ -155,6 +155,8 @@ class Trial:
             raise Raised(call, error) from None
         handover.fetch()
         results = self.caller.name_results(call, returned)
+        in_place = self.caller.updated_in_place(call, handover, results)
+        results |= {output: handover.inputs[slot] for output, slot in in_place.items()}
         # A backward function gets no such leave: autograd may hand the same upstream gradient to another.
         given_back = handover.inputs_among(results.values()) if call.check.direction == "forward" else set()
         findings = handover.findings(results, given_back | set(filter(self.caller.contract.may_overwrite, inputs)))

@@ -1,13 +1,13 @@
 """Sees each ATen op as PyTorch runs it, and adds its nodes to the graph."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, get_args
 
 import torch
 from torch._decomp import decomposition_table
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ..engine.graphs.graph import Dtype
@@ -96,6 +96,20 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                 elif value is not None:
                     memory.bind(tensor, value)
         return result
+
+    def as_one_op(self, compute: Callable[..., Any], lower: Callable[..., Any], tensors: Sequence[Any]) -> list[Any]:
+        """Gives the tensors that `compute` makes of some others, unseen. `lower` gives their nodes."""
+        self._builder.source = self._sources.current()
+        with _disable_current_modes(), torch._C.DisableTorchFunction():
+            operands = [self._memory.read(tensor) for tensor in tensors]
+            made = list(compute(*tensors))
+        try:
+            values = [_like(tensor, value) for tensor, value in zip(made, lower(*operands), strict=True)]
+        except Untraceable as cause:
+            values = [Unknown(str(cause))] * len(made)
+        for tensor, value in zip(made, values, strict=True):
+            self._memory.bind(tensor, value)
+        return made
 
     def _refusal(self, deed: str) -> str:
         return f"The reference {deed}{f' (at {self._builder.source})' if self._builder.source else ''}."

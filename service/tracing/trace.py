@@ -2,18 +2,17 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, redispatch_function
 
 from ..engine.floats.formats import Array
 from ..engine.graphs.graph import Graph
 from ..engine.graphs.reading import Step
 from ..errors import InvalidInput
+from .fused import FUSED
 from .memory import Memory
 from .recorder import Recorder
 from .values import Builder, Unknown, Untraceable, Value, as_name
@@ -104,7 +103,8 @@ def trace_call(call: Callable[[], dict[str, Any]], inputs: Mapping[str, Any]) ->
 
 
 def _run_traced(call: Callable[[], dict[str, Any]], builder: Builder, memory: Memory) -> dict[str, Any]:
-    with _attention_in_parts(), _Functions(builder, memory), Recorder(builder, memory):
+    recorder = Recorder(builder, memory)
+    with _Functions(builder, memory, recorder), recorder:
         return call()
 
 
@@ -120,26 +120,19 @@ def _output(path: str, leaf: Any, memory: Memory) -> Value:
     return value
 
 
-@contextmanager
-def _attention_in_parts() -> Iterator[None]:
-    """Has attention run as two products and a softmax in the tensors' own dtype, since fused kernels round there."""
-    before = torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed()
-    torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(True)
-    try:
-        with sdpa_kernel(SDPBackend.MATH):
-            yield
-    finally:
-        torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(before)
-
-
 class _Functions(TorchFunctionMode):  # type: ignore[misc]
     """Sees the calls that never reach the Recorder as they are."""
 
-    def __init__(self, builder: Builder, memory: Memory) -> None:
+    def __init__(self, builder: Builder, memory: Memory, recorder: Recorder) -> None:
         super().__init__()
-        self._builder, self._memory = builder, memory
+        self._builder, self._memory, self._recorder = builder, memory, recorder
 
-    def __torch_function__(self, function: Any, _: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
+    def __torch_function__(self, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
+        if function in FUSED:
+            return FUSED[function](self._recorder, *args, **kwargs or {})
+        if function is torch.nn.functional.multi_head_attention_forward:
+            with self:  # It calls attention, which would otherwise go unseen.
+                return redispatch_function(function, types, args, kwargs)
         if function in (torch.rms_norm, torch.nn.functional.rms_norm):
             function = _rms_norm
         elif function in _LEAVES_PYTORCH and args[0].is_floating_point():

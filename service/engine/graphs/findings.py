@@ -23,6 +23,7 @@ from ..verdict.findings import (
 )
 from ..verdict.findings.evidence import MOST, NEARLY_ALL, Cause, Evidence, Hypothesis, share
 from .evaluation import Evaluation
+from .named_causes import of_attention
 from .reading import Step, make_step
 
 _STEPS_TRIED = 2048
@@ -50,9 +51,9 @@ def hypotheses(formula: Formula) -> list[Hypothesis]:
         variants.wrong_variant: [_narrowed_node, _changed_node],
         accumulation.simulated_sums: [_naming_the_sum(accumulation.simulated_sums)],
         accumulation.rounding_noise: [_naming_the_sum(accumulation.rounding_noise)],
-        scaling.scale_error: [_scale_error],
+        scaling.scale_error: [scaling.scale_error_of_a_failure],
     }
-    listed = [each for usual in HYPOTHESES for each in instead.get(usual, [usual])]
+    listed = [of_attention, *(each for usual in HYPOTHESES for each in instead.get(usual, [usual]))]
 
     def first_that_holds(e: Evidence) -> Cause | None:
         # Whatever bias the reference's own roundings have, a kernel may share it.
@@ -61,11 +62,6 @@ def hypotheses(formula: Formula) -> list[Hypothesis]:
         return next(filter(None, (hypothesis(e) for hypothesis in listed)), None)
 
     return [first_that_holds]
-
-
-def _scale_error(e: Evidence) -> Cause | None:
-    """A graph may round any number of factors that all elements share, so a factor inside the interval is no fault."""
-    return scaling.scale_error(e) if e.has_failed else None
 
 
 def _evaluation(e: Evidence) -> Evaluation:

@@ -17,4 +17,5 @@ OPS_BY_PYTORCH_NAME = {
     "max_pool2d": "pool2d",
     "avg_pool2d": "pool2d",
     "embedding": "lookup_table_v2",
+    "scaled_dot_product_attention": "attention",
 }

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from ...tensors.digests import digest_all
 from ..geometry.attention import Band, Sizes, scale_of, sizes_of
 
 UPSTREAM = "Out@GRAD"
-TILE_SCORES = 2**16
+TILE_SCORES = 2**17
 """So many scores, and their few temporaries, stay in the cache."""
 FEWEST_ROWS = 64
 """Of a tile. With fewer, adding to the gradients of K and V would cost more than computing them."""
@@ -69,6 +70,13 @@ class Heads:
         return digest_all(self.tensors), digest_all(self.radii), self.scale, self.softcap, self.band, self.stage.name
 
     @property
+    def has_finite_inputs(self) -> bool:
+        """Says so whatever -inf a mask holds."""
+        floats = [array for slot, array in (*self.tensors.items(), *self.radii.items()) if slot != "Mask"]
+        is_open = ~(self.tensors.get("Mask", np.zeros(0)) < np.inf)
+        return not is_open.any() and all(np.isfinite(array).all() for array in floats)
+
+    @property
     def count(self) -> int:
         """Gives the number of heads of K in all batches."""
         return self.sizes.batches * self.sizes.kv_heads
@@ -87,15 +95,18 @@ class Heads:
         return values if np.isfinite(values).all() else np.nan_to_num(values, posinf=0, neginf=0)
 
     def tiles(self) -> Iterator[Tile]:
+        """Yields all tiles in which any key is seen."""
         sizes = self.sizes
         height = max(max(TILE_SCORES // sizes.keys, FEWEST_ROWS) // sizes.group, 1)
         depth = max(TILE_SCORES // max(sizes.group * sizes.queries * max(sizes.keys, sizes.width), 1), 1)
-        for head in range(0, self.count, depth):
-            for top in range(0, sizes.queries, height):
-                heads, queries = slice(head, min(head + depth, self.count)), np.arange(top, sizes.queries)[:height]
-                first, end = self.band.ends(queries)
-                if first[0] < end[-1]:
-                    yield self._tile(heads, queries, slice(int(first[0]), int(end[-1])))
+        for head, top in product(range(0, self.count, depth), range(0, sizes.queries, height)):
+            heads, queries = (
+                slice(head, min(head + depth, self.count)),
+                np.arange(top, min(top + height, sizes.queries)),
+            )
+            first, end = self.band.ends(queries)
+            if first[0] < end[-1]:
+                yield self._tile(heads, queries, slice(int(first[0]), int(end[-1])))
 
     def _tile(self, heads: slice, queries: Array, keys: slice) -> Tile:
         rows, (first, end) = slice(int(queries[0]), int(queries[-1]) + 1), self.band.ends(queries)

@@ -41,7 +41,7 @@ def attention_interval(heads: Heads, output: str, precision: Precision) -> Inter
     if not precision.is_reference and output != "LSE":
         # A row that sees no key may be NaN, and then spoils the gradients of its whole head.
         result = result.or_nan(_spread(sums.rows.keys == 0, output))
-    return _with_non_finite(result, heads, output)
+    return result if sums.has_finite_inputs else _with_non_finite(result, heads, output)
 
 
 def value_of(sums: Sums, output: str) -> Array:
@@ -65,8 +65,6 @@ def _with_non_finite(result: Interval, heads: Heads, output: str) -> Interval:
     mask = heads.tensors.get("Mask", np.zeros(0))
     is_open = {slot: ~np.isfinite(array) | ~np.isfinite(heads.radii.get(slot, 0)) for slot, array in floats.items()}
     has_open_mask = not (mask < np.inf).all()
-    if not has_open_mask and not any(each.any() for each in is_open.values()):
-        return result
     is_nan = reached_by(heads, {slot: np.isnan(array) for slot, array in floats.items()}, np.isnan)[output]
     is_unknown = reached_by(heads, is_open, np.isposinf)[output] & ~is_nan
     if result.precision.is_reference:

@@ -63,6 +63,7 @@ class Sums:
     operands: Mapping[str, Operand]
     rows: Rows
     gradients: Mapping[str, Gradient]
+    has_finite_inputs: bool
 
     @property
     def nbytes(self) -> int:
@@ -107,18 +108,11 @@ class _Pass:
 
         by_row, out = (*self._q.value.shape[:-1], 1), (*self._q.value.shape[:-1], heads.sizes.value_width)
         terms = np.count_nonzero(self._q.size, axis=-1, keepdims=True)
-        self._rows = Rows(
-            np.zeros(out),
-            np.zeros(out),
-            np.zeros(out),
-            np.full(by_row, -np.inf),
-            np.zeros(by_row),
-            terms,
-            np.zeros(by_row),
-        )
+        zeros = {name: np.zeros(out) for name in ("out", "mass", "spread")}
+        zeros |= {name: np.zeros(by_row) for name in ("reach", "keys")}
+        self._rows = Rows(lse=np.full(by_row, -np.inf), terms=terms, **zeros)
         self._gradients: dict[str, Gradient] = {}
         if UPSTREAM in heads.tensors:
-            self._key_columns = np.concatenate([self._k.value, self._k.size], -1)
             for slot, count in (("Q", 5), ("K", 4), ("V", 2)):
                 self._gradients[slot] = Gradient(*np.zeros((count, *self._operands[slot].value.shape)))
             self._gradients["K"].beside_d = self._gradients["K"].through_d
@@ -132,7 +126,7 @@ class _Pass:
                     lse = tile.rows_of(self._rows.lse)
                     p = np.exp(scores - np.where(lse == -np.inf, 0, lse))
                 self._add_backward(tile, p, slope)
-        return Sums(self._operands, self._rows, self._gradients)
+        return Sums(self._operands, self._rows, self._gradients, self._heads.has_finite_inputs)
 
     def _scores(self, tile: Tile, factors: Factors) -> tuple[Array, Array | None]:
         """Gives the masked scores, and the softcap's derivative if there is one."""
@@ -167,23 +161,21 @@ class _Pass:
         out, mass, spread = (tile.rows_of(each) for each in (self._rows.out, self._rows.mass, self._rows.spread))
         gap = upstream @ tile.keys_of(self._v.value).mT
         gap -= np.einsum("...i,...i", upstream, out)[..., None]
-        ds = p * gap if slope is None else p * gap * slope
-        weights = p
+        sloped, weights = p if slope is None else p * slope, p
         if stage is FLOAT16:
             # Among its subnormals P errs by as much as a larger one does by one roundoff.
             weights = np.maximum(p, np.minimum(p / stage.unit_roundoff, stage.smallest_normal))
             mass = weights @ tile.keys_of(self._v.size) + stage.smallest_normal * (mass > 0)
-        ds_size = np.abs(ds) if weights is p and slope is None else weights * np.abs(gap)
+        ds = sloped * gap
+        # It leaves out the softcap's derivative, whose error does not shrink with it.
+        ds_size = np.multiply(np.abs(gap, out=gap), weights, out=gap)
         # Three roundings reach D through Out: of P, of a split's Out, and of Out itself.
         d_size = (upstream_size * (np.maximum(mass, spread) + mass + np.abs(out))).sum(-1, keepdims=True) / 3
         dp_size = _norms(upstream_size) * _largest_seen(tile, self._value_norms)
 
         of_q, of_k, of_v = (self._gradients[slot] for slot in "QKV")
         k, k_size = tile.keys_of(self._k.value), tile.keys_of(self._k.size)
-        if weights is p and slope is None:
-            mean_key, mean_size = np.split(p @ tile.keys_of(self._key_columns), 2, -1)
-        else:
-            mean_key, mean_size = (p if slope is None else p * slope) @ k, weights @ k_size
+        mean_key, mean_size = sloped @ k, weights @ k_size
         by_query = (ds_size @ k_size, d_size * np.abs(mean_key), dp_size * mean_size, d_size * mean_size)
         tile.put_rows(of_q.value, scale * (ds @ k))
         for whole, rows in zip((of_q.mass, of_q.through_d, of_q.through_dp, of_q.beside_d), by_query, strict=True):

@@ -1,5 +1,6 @@
 """The shapes of attention, and which keys each query sees."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -57,7 +58,7 @@ def sizes_of(shapes: Mapping[str, Shape]) -> Sizes:
 
 
 def scale_of(attrs: Any, width: int) -> float:
-    return float(width**-0.5 if attrs.scale is None else attrs.scale)
+    return float(1 / math.sqrt(width) if attrs.scale is None else attrs.scale)
 
 
 @dataclass(frozen=True)

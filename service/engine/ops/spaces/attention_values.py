@@ -37,9 +37,8 @@ class Scene:
 
     @property
     def per_score(self) -> float:
-        """Gives the product of Q and K that makes a score of about 1. It is a power of two."""
-        scale = abs(scale_of(self.attrs, self.sizes.width))
-        return 2.0 ** min(max(1 - math.frexp(scale)[1], -8), 8) if scale else 1
+        """Gives the product of Q and K that makes a score of 1, as far as float16 holds that."""
+        return 1 / min(max(abs(scale_of(self.attrs, self.sizes.width)), 2.0**-8), 2.0**8)
 
     @property
     def turns(self) -> Array:

@@ -78,7 +78,7 @@ _OF_ATTENTION: tuple[Hypothesis, ...] = (
     placement.layout,
     attention.permuted_lse,
     placement.tail,
-    scaling.scale_error,
+    scaling.scale_error_of_a_failure,
     attention.bias,
     attention.spoilt,
     placement.unwritten,

@@ -38,8 +38,8 @@ def staged_lossy_form(e: Evidence) -> Cause | None:
 
 def _norm_of(e: Evidence) -> tuple[Moments, Array, Array] | None:
     """Gives a centred norm's statistics, and its scale and bias in the shape of their x."""
-    op, x = OPS[e.case.op], Operands(e.formula.inputs, REFERENCE)
-    if (op.name, e.output) == ("layer_norm", "Y"):
+    op, x = OPS.get(e.case.op), Operands(e.formula.inputs, REFERENCE)
+    if (e.case.op, e.output) == ("layer_norm", "Y"):
         moments, vectors = Moments(x["X"], e.case.attrs.epsilon, centres=True), (x.get("Scale"), x.get("Bias"))
     elif isinstance(op, ChannelNorm) and e.output == "Out" and getattr(e.case.attrs, "training", True):
         moments = op.moments(x, e.case.attrs)

@@ -16,6 +16,8 @@ def known_mistake(e: Evidence) -> Cause | None:
     """Gives the first mistake that explains the whole sample, or else one that explains what is wrong in it."""
     if not e.has_failed or not (s := Sample(e)).is_affordable or _is_out_of_range(s):
         return None
+    if e.output == "Out" and not s.got[s.is_outside].any():
+        return None  # Too many mistakes give zeros.
     in_part = None
     for mistake in mistakes(s):
         for predicted in filter(s.is_explained_by, predictions(s, mistake)):

@@ -109,8 +109,8 @@ def _of_heads(s: Sample) -> Iterator[Mistake]:
                 phrase = f"{' and '.join(slots)} of batch {batch}, head {head}, where {list(own)} is due"
                 yield Mistake("wrong_head", phrase, {slot.lower(): s.keys_of(slot, batch, head) for slot in slots})
     others = {"the first head": (None, 0 * s.query_heads), "K's head": (None, s.query_heads // sizes.group)}
-    for words, place in (others | {"the first batch": (0, None)}).items() if s.mask.ndim else ():
-        yield Mistake("wrong_head", f"the Mask of {words}", s.masking(mask=s.rows_of("Mask", *place)))
+    for words, where in (others | {"the first batch": (0, None)}).items() if s.mask.ndim else ():
+        yield Mistake("wrong_head", f"the Mask of {words}", s.masking(mask=s.rows_of("Mask", *where)))
     if s.is_by_key and sizes.group > 1:
         assert s.model.upstream is not None
         for place, head in (("first", s.query_heads[0]), ("last", s.query_heads[-1])):
