@@ -23,7 +23,7 @@ lint: .venv/.dev
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-bench: .venv-all/.bench
+bench: .venv-all/.bench .venv-all/triton
 	@status=0; for name in $(BENCHMARKS); do .venv-all/bin/python -m benchmarks.$$name || status=1; done; exit $$status
 
 bench-gpu: .venv-gpu/.bench

@@ -11,9 +11,11 @@ from threadpoolctl import threadpool_limits
 
 from bf16check.engine.verdict.findings import misread_memory
 
-from . import FAULTS, STYLES
+from . import FAULTS, libraries
+from . import STYLES as IN_NUMPY
 from .trials import try_correct, try_fault
 
+STYLES = (*IN_NUMPY, *libraries.STYLES)
 MIN_CAUGHT, MIN_RIGHT_CAUSE = 0.95, 0.85
 DTYPES = ("bfloat16", "float16", "float32")
 
@@ -91,12 +93,14 @@ def score_styles(pool, options):
         for seed, numbers, dtype, direction in product(range(options.seeds), groups, DTYPES, ("forward", "grad"))
         if not seed or dtype != "float32"
     ]
-    statuses = Counter()
+    statuses, passed = Counter(), Counter()
     for tallies in pool.map(_styles_numbered, jobs):
         for name, tally in tallies.items():
             statuses += tally.statuses
+            passed[name] += tally.statuses["passed"]
             for result in tally.unpassed:
                 print(f"{result.status} {name}: {result.check} (seed {result.seed}): {result.reason}", flush=True)
+    print(f"Checks passed by each: {dict(passed)}")
     print(f"Correct kernels: {dict(statuses)} (target: none failed)")
     return not statuses["failed"]
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ..engine.backends.torch.tensors import differentiate
 from ..engine.cases.catalog import CheckInfo
 from ..engine.tensors.specs import GRAD
 from .calling import Call, Caller
@@ -30,7 +31,7 @@ class AutogradCaller(Caller):
             returned = dict(zip((slot.name for slot in self._op.outputs), listed, strict=False))
         outputs = [returned[name.removesuffix(GRAD)] for name in self._op.upstream_slots]
         upstream = [handover.inputs[name] for name in self._op.upstream_slots]
-        gradients = torch.autograd.grad(outputs, list(leaves.values()), upstream, materialize_grads=True)
+        gradients = differentiate(outputs, list(leaves.values()), upstream)
         return dict(zip(call.signature.outputs, gradients, strict=True))
 
     def _result_names(self, check: CheckInfo) -> list[str]:

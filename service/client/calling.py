@@ -186,6 +186,9 @@ class Caller:
                     remedy = f"To test them, give `{name.name}` a default, and take the op's own attributes too."
                     raise Skip(name.name, str(reason), remedy) from None
                 obstacles |= dict.fromkeys(name.conveys, str(reason))
+                # A parameter that asks for PyTorch's form must not get the op's, where both have one name.
+                conveyed.discard(name.name)
+                call.keywords.pop(name.name, None)
 
         for attribute, declared in self._op.attributes.model_fields.items():
             if attribute not in conveyed and attrs[attribute] != declared.default:

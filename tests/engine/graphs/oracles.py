@@ -88,6 +88,24 @@ def _scatter(combine, x, index, values):
     return result
 
 
+def _attention(q, k, v, mask):
+    """Two query heads share one of K, and the diagonal ends at the bottom right."""
+    weights = _exp(q[0] @ k[0, 0].T / 2 + mask[0]) * np.tri(2, 3, 1)
+    return (weights / weights.sum(-1, keepdims=True) @ v[0, 0])[None]
+
+
+def _losses(x, index, weight):
+    """With label smoothing of a quarter. The index 1 is ignored."""
+    losses = -_log(_softmax(x)) * weight
+    return (np.take_along_axis(losses, index, 1) * 3 / 4 + _mean(losses) / 4) * (index != 1)
+
+
+_HEADS = [(1, 2, 2, 2), (1, 1, 3, 2), (1, 1, 3, 2), (1, 1, 2, 3)]
+_ATTENTION = {"scale": 0.5, "causal": "bottom_right"}
+_LOSS_ARGS, _LOSS = (
+    [(3, 4, 1), np.array([3, 1, 0]).reshape(3, 1, 1), (1, 4, 1)],
+    {"ignore_index": 1, "label_smoothing": 0.25},
+)
 _max_pool = partial(_pool, lambda cells: cells.max(-1))
 _avg_pool = partial(_pool, lambda cells: cells.sum(-1) / 3)
 _INDEX = np.array([[4, 0, 4], [1, 2, 3], [0, 0, 0]])
@@ -165,6 +183,16 @@ EXAMPLES = {
         lambda x, y: gradient(partial(_conv, x), np.zeros((3, 2, 3), object), y),
         [IMAGE, (1, 3, 3)],
         _CONV | {"size": [3]},
+    ),
+    "attention": Example(_attention, _HEADS, _ATTENTION),
+    "attention_gradient": Example(
+        lambda upstream, q, k, *rest: gradient(lambda k: _attention(q, k, *rest), k, upstream),
+        [_HEADS[0], *_HEADS],
+        _ATTENTION | {"of": "K"},
+    ),
+    "cross_entropy": Example(_losses, _LOSS_ARGS, _LOSS),
+    "cross_entropy_gradient": Example(
+        lambda upstream, x, *rest: gradient(lambda x: _losses(x, *rest), x, upstream), [(3, 1, 1), *_LOSS_ARGS], _LOSS
     ),
     "max_pool": Example(_max_pool, [IMAGE], _POOL),
     "avg_pool": Example(_avg_pool, [IMAGE], _POOL),

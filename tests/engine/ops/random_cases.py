@@ -10,11 +10,11 @@ import numpy as np
 
 from bf16check.engine.cases.catalog import RANDOM_UPSTREAM, fill
 from bf16check.engine.cases.reference import formula_of
-from bf16check.engine.cases.signatures import differentiable, input_slot, sign, slot_dtypes, upstream_slot
+from bf16check.engine.cases.signatures import differentiable, input_slot, sign, slot_dtypes, upstream_slots
 from bf16check.engine.floats.formats import DTYPE_NAMES, format_of
 from bf16check.engine.ops import OPS
 from bf16check.engine.ops.geometry.convolution import FusedActivation, plan_convolution
-from bf16check.engine.ops.recipes.generators import given, normal, uniform
+from bf16check.engine.ops.recipes.generators import given, integers, normal, uniform
 from bf16check.engine.tensors.specs import TensorSpec
 from bf16check.errors import InvalidInput
 
@@ -191,6 +191,87 @@ def _sgd(dice):
     return inputs, {}
 
 
+def _attention(dice):
+    batch, kv_heads, group, width, value_width = dice.shape(5, 5)
+    queries, keys = dice.randint(2, 9), dice.randint(3, 9)
+    scores = (batch % 2 + 1, kv_heads % 2 * group + group, queries, keys)
+    of_keys = (scores[0], scores[1] // group, keys)
+    inputs = {"Q": normal((*scores[:3], width)), "K": normal((*of_keys, width)), "V": normal((*of_keys, value_width))}
+    causal = dice.choice(["none", "top_left", "bottom_right" if queries <= keys else "none"])
+    shape = dice.with_ones(scores[dice.randint(0, 3) :])
+    # No row is left without a key: the gradient of those has no single right value.
+    window = dice.choice([0, dice.randint(2, 5)]) if causal != "none" and queries <= keys else 0
+    is_seen = uniform(shape).changed(lambda values, _: (values < 0.7) | (np.arange(shape[-1]) == 0) | bool(window))
+    inputs |= dice.choice([{}, {"Mask": is_seen.stored_as("bool")}, {"Mask": normal(shape).stored_as("float32")}])
+    attrs = {"causal": causal, "window": window, "softcap": dice.choice([0, 0, dice.real(1, 4)])}
+    return inputs, attrs | {"scale": dice.choice([None, dice.real(0.1, 0.6)])}
+
+
+def _cross_entropy(dice):
+    classes, tokens = dice.randint(2, 6), dice.shape(0, 3)
+    ignored = dice.choice([-100, -1, 1])
+    targets = [0, *dice.choices([*range(classes), ignored], k=math.prod(tokens) - 1)]
+    inputs = {"X": normal((*tokens[:1], classes, *tokens[1:]), 2), "Target": given(np.reshape(targets, tokens))}
+    attrs = {"ignore_index": ignored, "label_smoothing": dice.choice([0, dice.real(0, 1)])}
+    attrs |= {"reduction": dice.choice(["mean", "sum", "none"]), "force_fp32_output": dice.flip()}
+    return inputs | dice.some(Weight=uniform((classes,), 0.5, 2)), attrs
+
+
+def _rope(dice):
+    (batch, heads, length, pairs), copied = dice.shape(4, 4), dice.choice([0, 0, 3])
+    positions = dice.some(Positions=integers(dice.choice([(length,), (batch, length)]), 0, 19))
+    table = normal(dice.choice([(20, pairs), (20, pairs) if positions else (batch, length, pairs)]), 0.3)
+    angles = dice.choice([{"Cos": table, "Sin": table}, {"Frequencies": uniform((pairs,))}, {}])
+    attrs = {"interleaved": dice.flip(), "rotary_embedding_dim": 2 * pairs * bool(copied), "base": dice.real(2, 999)}
+    return {"X": normal((batch, heads, length, 2 * pairs + copied))} | positions | angles, attrs
+
+
+def _gated(op, dice):
+    shape, attrs = dice.shape(1), {"approximate": dice.choice(["none", "tanh"])} if op == "geglu" else {}
+    inputs = dice.choice([dict.fromkeys(("X", "Up"), normal(shape, 2)), {"X": normal((*shape[:-1], 2 * shape[-1]), 2)}])
+    return inputs, attrs | {"gate_first": dice.flip()}
+
+
+def _add_rms_norm(dice):
+    shape = dice.shape(1)
+    attrs = {
+        "eps": dice.real(0.0001, 1),
+        "offset": dice.choice([0, 1]),
+        "casting_mode": dice.choice(["llama", "gemma"]),
+    }
+    return dict.fromkeys(("X", "Residual"), normal(shape)) | dice.some(Weight=normal(shape[-1:])), attrs
+
+
+def _adamw(dice):
+    shape = dice.shape()
+    attrs = {name: dice.real(0.001, 0.5) for name in ("lr", "eps", "weight_decay")} | {"maximize": dice.flip()}
+    attrs |= {"betas": [dice.real(0, 0.99), dice.real(0.5, 0.9999)], "step": dice.choice([1, 2, 7, 5000])}
+    return dict.fromkeys(("Param", "Grad", "ExpAvg"), normal(shape)) | {"ExpAvgSq": uniform(shape)}, attrs
+
+
+def _cumsum(dice):
+    shape = dice.shape(1)
+    return {"X": normal(shape)}, {"dim": dice.axis(shape)}
+
+
+def _topk(dice):
+    inputs, attrs = _cumsum(dice)
+    k = dice.randint(1, inputs["X"].shape[attrs["dim"]])
+    return inputs, attrs | {"k": k, "largest": dice.flip(), "sorted": dice.flip()}
+
+
+def _channel_norm(op, dice):
+    groups, size, cells = dice.randint(1, 3), dice.randint(2, 3), dice.shape(0, 3)
+    vector, is_last = (groups * size,), dice.flip()
+    shape = (dice.randint(3, 5), *((*cells, *vector) if is_last else (*vector, *cells)))
+    inputs = {"X": normal(shape)} | dice.some(Weight=normal(vector), Bias=normal(vector))
+    attrs = {"eps": dice.real(0.001, 1), "data_format": "NHWC" if is_last else "NCHW"}
+    if op == "group_norm":
+        return inputs, attrs | {"num_groups": groups}
+    running = dice.choice([{}, {"RunningMean": normal(vector), "RunningVar": uniform(vector)}])
+    return inputs | running, attrs | {"training": not running or dice.flip(), "momentum": dice.real(0, 1)}
+
+
 def _draw(op):
     """An op that is new here fails every test of its random cases, unless X is all that it takes."""
     by_family = {"elementwise": _elementwise, "reduce": _reduce, "conv2d": partial(_convolution, op)}
@@ -199,6 +280,9 @@ def _draw(op):
         "layer_norm": partial(_norm, ["Scale", "Bias"]), "rms_norm": partial(_norm, ["Scale"]),
         "matmul": _matmul, "mul": _mul, "fc": _fc, "pool2d": _pool, "sgd": _sgd,
         "lookup_table": partial(_lookup, (1,)), "lookup_table_v2": partial(_lookup, ()),
+        "attention": _attention, "cross_entropy": _cross_entropy, "rope": _rope, "add_rms_norm": _add_rms_norm,
+        "swiglu": partial(_gated, op), "geglu": partial(_gated, op), "adamw": _adamw, "cumsum": _cumsum, "topk": _topk,
+        "batch_norm": partial(_channel_norm, op), "group_norm": partial(_channel_norm, op),
     }  # fmt: skip
     return by_name.get(op) or by_family.get(op.partition("_")[0]) or partial(_activation, op)
 
@@ -215,7 +299,7 @@ def _cases(op, dtype, dice, key):
         for slot, data in inputs.items()
     }
     sources = {slot: data.strided() if dice.random() < 0.2 else data for slot, data in inputs.items()}
-    sources[upstream_slot(op)] = RANDOM_UPSTREAM
+    sources |= dict.fromkeys(upstream_slots(op), RANDOM_UPSTREAM)
     gradients = [None, *[differentiable(op, specs)] * op.has_gradient]
     return [fill(sign(op, op.attributes(**attrs), specs, dtype, grad), sources, key) for grad in gradients]
 

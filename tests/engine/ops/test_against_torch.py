@@ -43,9 +43,48 @@ def run_exclusive_average(case):
     return run_torch(inclusive, **{"Out" + GRAD: case.tensors["Out" + GRAD] / real_share})
 
 
+def run_eager_attention(case):
+    """PyTorch's own kernel has no softcap and gives no LSE. The masks here share nothing with the product's."""
+    import torch
+
+    t, attrs = {slot: torch.tensor(array) for slot, array in case.tensors.items()}, case.attrs
+    q, k, v = (t[slot].requires_grad_() for slot in "QKV")
+    keys, values = (each.repeat_interleave(q.shape[1] // k.shape[1], 1) for each in (k, v))
+    scores = q @ keys.mT * (attrs.scale or q.shape[3] ** -0.5)
+    scores = (scores / attrs.softcap).tanh() * attrs.softcap if attrs.softcap else scores
+    mask = t.get("Mask", torch.tensor(True))
+    scores = scores + (mask if mask.is_floating_point() else torch.where(mask, 0, -torch.inf))
+    if attrs.causal != "none":
+        diagonal = k.shape[2] - q.shape[2] if attrs.causal == "bottom_right" else 0
+        is_seen = torch.ones(scores.shape, dtype=bool).tril(diagonal).triu(diagonal - (attrs.window or 99) + 1)
+        scores = scores.masked_fill(~is_seen, -torch.inf)
+    out = scores.softmax(-1) @ values
+    if case.direction == "forward":
+        return {"Out": out.detach().numpy(), "LSE": scores.logsumexp(-1).detach().numpy()}
+    gradients = torch.autograd.grad(out, (q, k, v), t["Out" + GRAD])
+    return {slot: each.numpy() for slot, each in zip(case.outputs, gradients, strict=True)}
+
+
+def run_group_norm(case):
+    """PyTorch raises in the gradient of a bias without a weight."""
+    import torch
+
+    x = torch.tensor(case.tensors["X"])
+    x = x if case.attrs.data_format == "NCHW" else x.movedim(-1, 1)
+    variance, mean = torch.var_mean(x.reshape(len(x), case.attrs.num_groups, -1), -1, correction=0)
+    statistics = {"Mean": mean.numpy(), "Rstd": (variance + case.attrs.eps).rsqrt().numpy()}
+    return run_torch(case, Weight=case.tensors.get("Weight", np.ones(x.shape[1]))) | statistics
+
+
 def torch_outputs(case):
     import torch
 
+    if case.op == "attention":
+        return run_eager_attention(case) | ({} if case.attrs.softcap else run_torch(case))
+    if case.op == "group_norm":
+        return run_group_norm(case)
+    if case.op == "topk":  # The reference sorts, where the order is free.
+        return run_torch(replace(case, attrs=case.attrs.model_copy(update={"sorted": True})))
     if "W.rows" in case.tensors:
         return run_dense(case, "W", "W" + GRAD)
     if "Param.rows" in case.tensors:

@@ -11,7 +11,7 @@ from ...tensors.buffers import Buffer
 from ..base import Backend, DeviceLost, Unsupported
 from ..frameworks import FrameworkBackend, Tensor
 from . import attention, kernels, transformer, windows
-from .tensors import DeviceBuffer, to_array, to_tensor
+from .tensors import DeviceBuffer, differentiate, to_array, to_tensor
 
 
 class TorchBackend(FrameworkBackend):
@@ -61,9 +61,7 @@ class TorchBackend(FrameworkBackend):
         return to_array(tensor)
 
     def gradients(self, outputs: list[Tensor], inputs: list[Tensor], upstream: list[Tensor]) -> Sequence[Tensor]:
-        import torch
-
-        return list(torch.autograd.grad(outputs, inputs, upstream))
+        return differentiate(outputs, inputs, upstream)
 
     def wait(self, device: str) -> None:
         import torch

@@ -1,5 +1,6 @@
 """Between NumPy arrays and PyTorch tensors, which have no bfloat16 in common but its bits."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -48,3 +49,12 @@ def to_array(tensor: Any) -> Array:
     return np.asarray(
         dense.view(torch.int16).numpy().view(BFLOAT16.dtype) if dense.dtype == torch.bfloat16 else dense.numpy()
     )
+
+
+def differentiate(outputs: Sequence[Any], inputs: Sequence[Any], upstream: Sequence[Any]) -> list[Any]:
+    """Gives the inputs' gradients. An output besides the first may depend on none of them."""
+    import torch
+
+    used = [0, *(place for place, output in enumerate(outputs) if place and output.requires_grad)]
+    chosen, given = ([each[place] for place in used] for each in (outputs, upstream))
+    return list(torch.autograd.grad(chosen, inputs, given, materialize_grads=True))

@@ -69,8 +69,7 @@ class Radii:
         """Gives for each row how far the logarithm of any of its weights may be off."""
         heads, rows = self._heads, self._rows
         error = heads.softcap * self._tanh_error if heads.softcap else self._product_error
-        is_biased = "Mask" in heads.tensors and heads.tensors["Mask"].dtype != bool
-        below_peak = _UNDERFLOWS_AT if is_biased else np.minimum(2 * rows.reach, _UNDERFLOWS_AT)
+        below_peak = np.minimum(rows.depth, _UNDERFLOWS_AT)
         # The steps up to exp, and a rescaling after each 16 keys.
         error = error + self._work * (8 * (self._lse_size + below_peak) + rows.keys / 2 + 16)
         error = error + 2 * self._rounds_scores * (self._lse_size + np.log(np.maximum(rows.keys, 1)) + 1)

@@ -38,6 +38,8 @@ class Rows:
     """It is -inf where the query sees no key."""
     reach: Array
     """A bound on the sum of the sizes of the products in any score that the query sees."""
+    depth: Array
+    """A bound on how far such a score lies below the largest."""
     terms: Array
     """How many products of a score are not zero."""
     keys: Array
@@ -109,7 +111,7 @@ class _Pass:
         by_row, out = (*self._q.value.shape[:-1], 1), (*self._q.value.shape[:-1], heads.sizes.value_width)
         terms = np.count_nonzero(self._q.size, axis=-1, keepdims=True)
         zeros = {name: np.zeros(out) for name in ("out", "mass", "spread")}
-        zeros |= {name: np.zeros(by_row) for name in ("reach", "keys")}
+        zeros |= {name: np.zeros(by_row) for name in ("reach", "depth", "keys")}
         self._rows = Rows(lse=np.full(by_row, -np.inf), terms=terms, **zeros)
         self._gradients: dict[str, Gradient] = {}
         if UPSTREAM in heads.tensors:
@@ -142,6 +144,7 @@ class _Pass:
         scores, slope = self._scores(tile, self._forward)
         peak = scores.max(-1, keepdims=True)
         scores -= np.where(peak == -np.inf, 0, peak)
+        depth = None if tile.bias is None else -scores.min(-1, keepdims=True, where=scores > -np.inf, initial=0)
         p = np.exp(scores, out=scores)
         total = p.sum(-1, keepdims=True)
         p *= 1 / np.maximum(total, 1)
@@ -151,7 +154,8 @@ class _Pass:
         reach = abs(self._heads.scale) * _norms(tile.rows_of(self._q.size)) * _largest_seen(tile, self._key_norms)
         keys = p.shape[-1] if tile.is_seen is None else np.count_nonzero(tile.is_seen, axis=-1, keepdims=True)
         found = {"out": out, "mass": mass, "spread": spread, "lse": peak + np.log(total), "reach": reach}
-        for name, rows in (found | {"keys": np.broadcast_to(keys, peak.shape)}).items():
+        found |= {"depth": 2 * reach if depth is None else depth, "keys": np.broadcast_to(keys, peak.shape)}
+        for name, rows in found.items():
             tile.put_rows(getattr(self._rows, name), rows)
         return p, slope
 

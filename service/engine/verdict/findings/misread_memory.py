@@ -118,7 +118,7 @@ def _read(view: Array, offset: int, strides: Shape | None) -> Array | None:
 
 def misread_dtype(e: Evidence) -> Cause | None:
     """Gives a cause if the bytes of an input were read as another dtype that its slot may have."""
-    if not e.has_failed:
+    if not e.has_failed or np.isinf(e.got[e.is_outside]).all():
         return None
     for slot, taken_for in _other_dtypes(e.case):
         array = e.case.tensors[slot]

@@ -90,6 +90,8 @@ def dropped_terms(e: Evidence) -> Cause | None:
     formula = e.formula
     if not e.has_failed or not e.got[e.is_outside].any() or formula.keeps_sign_of_zero:
         return None
+    if formula.exponentiates and e.got.size == 1:
+        return None  # Among so many omissions, one comes near a lone loss by chance.
     for slot, axis in _axes_within_a_row(formula):
         length = formula.inputs[slot].shape[axis]
         omissions = list(_omissions(slot, length, formula.multiplies))
