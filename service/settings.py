@@ -83,7 +83,7 @@ class Settings(BaseSettings):
     max_case_flops: PositiveFloat = 1e12
     max_queued: PositiveInt = 256
     max_check_seconds: PositiveFloat = 300
-    max_run_results: PositiveInt = 1_600_000
+    max_run_results: PositiveInt = 2_300_000
 
     @property
     def threads(self) -> int:

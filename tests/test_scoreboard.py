@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
+from benchmarks import transformer
 from benchmarks.scoreboard.__main__ import main
 from benchmarks.scoreboard.correct import CORRECT
 from benchmarks.scoreboard.faulty import FAULTY
@@ -80,13 +81,17 @@ def trial(*kinds, status="failed"):
     return Trial("some.check", False, status, "a reason", tuple((kind, "evidence") for kind in kinds), frozenset())
 
 
-@pytest.mark.parametrize(("kernels", "least"), [(FAULTY, 170), (CORRECT, 80)], ids=["faulty", "correct"])
-def test_the_zoo_is_large_distinct_and_covers_every_released_op(kernels, least):
+@pytest.mark.parametrize(
+    ("kernels", "least", "fused"),
+    [(FAULTY, 170, transformer.FAULTS), (CORRECT, 80, transformer.STYLES)],
+    ids=["faulty", "correct"],
+)
+def test_the_zoo_is_large_distinct_and_covers_every_released_op(kernels, least, fused):
     assert len({each.name for each in kernels}) == len(kernels) >= least
     assert len({(each.op, each.dtypes, each.directions, each.run, each.store_width) for each in kernels}) == len(
         kernels
     )
-    assert RELEASED_OPS <= {each.op for each in kernels} <= set(OPS)
+    assert RELEASED_OPS <= {each.op for each in (*kernels, *fused)} <= set(OPS)
 
 
 def test_every_kind_that_shows_in_one_run_has_a_fault():

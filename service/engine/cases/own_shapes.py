@@ -42,16 +42,20 @@ def _read_outline(op: Op[Any], case: str) -> Outline:
 
 
 def _around(op: Op[Any], shape: Shape, stated: Outline) -> Outline:
-    """Gives every float input a shape that fits the first: its own, that of its last axes, or one element."""
+    """Gives every float input a shape that fits the first: its own, that of its last axes or its channels.
+
+    Optional ones are left out where none fits.
+    """
     first, *others = [slot for slot in op.inputs if not slot.optional or "case" in slot.dtypes]
     if op.multiplies or any("case" not in slot.dtypes for slot in others):
         example = "~".join(f"{slot.first_tensor}=..." for slot in op.inputs if not slot.optional)
         raise InvalidInput(f"One shape does not settle a case of {op.name}. Give each input's by slot: {example}.")
     leading = dict.fromkeys([f"{first.name}.0", f"{first.name}.1"] if first.is_list else [first.name], shape)
-    candidates = [shape, *((math.prod(shape[axis:]),) for axis in reversed(range(len(shape) + 1)))]
+    last_axes = [(math.prod(shape[axis:]),) for axis in reversed(range(len(shape) + 1))]
+    candidates = [shape, *last_axes, shape[1:2], *([None] if all(slot.optional for slot in others) else [])]
     refusal = InvalidInput(f"No case of {op.name} has the shape {spell_shape(shape)}.")
     for shapes in product(candidates, repeat=len(others)):
-        given = {slot.first_tensor: each for slot, each in zip(others, shapes, strict=True)}
+        given = {slot.first_tensor: each for slot, each in zip(others, shapes, strict=True) if each is not None}
         outline = replace(stated, shapes=leading | given | dict(stated.shapes))
         try:
             output_shape(op, outline)

@@ -5,18 +5,16 @@ import numpy as np
 from ..cases.case import Case, Signature
 from ..cases.cost import flops
 from ..cases.reference import formula_of, split_into_rows
-from ..cases.signatures import upstream_slot
 from ..floats.formats import Array
 from ..intervals.formula import Formula
-from ..ops import OPS
 from ..tensors.specs import GRAD
 
 
 def _forward(signature: Signature) -> Signature:
-    op = OPS[signature.op]
-    inputs = dict(signature.inputs)
-    output = inputs.pop(upstream_slot(op))
-    return Signature(op.name, signature.dtype, signature.attrs, inputs, {op.outputs[0].name: output})
+    """Gives the case whose outputs are those that have an upstream gradient."""
+    inputs = {name: spec for name, spec in signature.inputs.items() if not name.endswith(GRAD)}
+    outputs = {name.removesuffix(GRAD): spec for name, spec in signature.inputs.items() if name not in inputs}
+    return Signature(signature.op, signature.dtype, signature.attrs, inputs, outputs)
 
 
 def numeric_flops(signature: Signature) -> float:
@@ -35,9 +33,13 @@ def central_differences(case: Case, slot: str, delta: float) -> Array:
     """Gives the derivative of sum(upstream * output) with respect to one input, in steps of `delta`."""
     signature = _forward(case)
     forward = Case(**vars(signature), tensors={name: case.tensors[name] for name in signature.inputs})
-    formula = formula_of(forward, next(iter(forward.outputs)), may_tile=False)
-    formula = formula.with_floats(lambda array: array.astype(np.float64))
-    upstream = case.tensors[upstream_slot(OPS[case.op])].astype(np.float64).reshape(formula.rows, formula.row_length)
+    through = [_through(forward, output, case.tensors[output + GRAD], slot, delta) for output in forward.outputs]
+    return np.asarray(np.sum(through, 0))
+
+
+def _through(case: Case, output: str, upstream: Array, slot: str, delta: float) -> Array:
+    formula = formula_of(case, output, may_tile=False).with_floats(lambda array: array.astype(np.float64))
+    upstream = upstream.astype(np.float64).reshape(formula.rows, formula.row_length)
     size = case.tensors[slot].size
     gradient = np.empty(size)
     if slot not in formula.row_slots:

@@ -51,7 +51,7 @@ def test_a_correct_norm_without_weights_passes_and_only_attributes_skip_checks(c
     )
 
 
-def test_every_optional_float_input_of_every_op_is_left_out_and_row_ids_never(client):
+def test_optional_weights_are_left_out_and_ids_masks_and_tables_never(client):
     left_out, skipped = set(), set()
     for op in OPS.values():
         required = sum(not slot.optional for slot in op.inputs)
@@ -62,7 +62,8 @@ def test_every_optional_float_input_of_every_op_is_left_out_and_row_ids_never(cl
             assert not report.passed
             (skipped if report.skipped else left_out).add(slot.name)
     assert left_out >= {"Scale", "Bias", "ResidualData", "ScaleTensor"}
-    assert skipped == {"W.rows", "Param.rows", "Grad.rows"}
+    assert skipped >= {"W.rows", "Param.rows", "Grad.rows", "Mask", "Cos", "Positions", "RunningMean"}
+    assert skipped.isdisjoint({"Scale", "Bias", "ResidualData", "ScaleTensor"})
 
 
 def test_gradients_without_a_bias(client):

@@ -8,6 +8,7 @@ from importlib import metadata
 import numpy as np
 import pytest
 
+from benchmarks import transformer
 from bf16check.engine.backends import BACKENDS
 from bf16check.engine.cases.catalog import RANDOM_UPSTREAM, fill, find_check
 from bf16check.engine.cases.signatures import sign, upstream_slot
@@ -61,7 +62,8 @@ def test_a_broken_install_gives_its_own_complaint(name, tmp_path):
 
 
 def test_their_ops_are_real_ones_and_cover_the_released():
-    lacking = {"torch": set(), "paddle": set(), "onednn": {"lookup_table", "lookup_table_v2", "sgd"}}
+    fused = {fault.op for fault in transformer.FAULTS}
+    lacking = {"torch": set(), "paddle": fused, "onednn": {"lookup_table", "lookup_table_v2", "sgd", *fused}}
     for name, expected in lacking.items():
         assert set(BACKENDS[name].ops) <= set(OPS)
         assert RELEASED_OPS - set(BACKENDS[name].ops) == expected

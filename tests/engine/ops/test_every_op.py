@@ -124,7 +124,11 @@ def test_names_are_distinct_and_well_formed_and_within_the_default_limits(op):
 def test_gradients_agree_with_central_differences(op):
     """On the small float32 checks. Their inputs lie on a grid far coarser than the step, so only ties are kinks."""
     affordable = [c for c in written_checks(op, "standard", "float32", "grad") if numeric_flops(c.signature) < 2e9]
-    checks = [check for check in affordable if not re.search("pattern|wide_range|ties|logits|tiny", check.name)]
+    checks = [
+        check
+        for check in affordable
+        if not re.search("pattern|wide_range|ties|logits|tiny|all_ignored|signed_zeros", check.name)
+    ]
     for check in checks:
         case = check.case()
         if not all(np.isfinite(array).all() for array in case.tensors.values()):

@@ -9,7 +9,7 @@ from ...devices.ids import card_id
 from ...floats.formats import Array
 from ...tensors.buffers import Buffer
 from ..base import Backend, DeviceLost, Unsupported
-from ..frameworks import FrameworkBackend, Tensor
+from ..frameworks import FrameworkBackend, Kernel, Tensor
 from . import attention, kernels, transformer, windows
 from .tensors import DeviceBuffer, differentiate, to_array, to_tensor
 
@@ -21,7 +21,11 @@ class TorchBackend(FrameworkBackend):
     promotes = True
 
     def __init__(self, sdpa: str = attention.IMPLEMENTATIONS[0]) -> None:
-        self.kernels = kernels.KERNELS | windows.KERNELS | transformer.KERNELS | {"attention": attention.kernel(sdpa)}
+        self._sdpa = sdpa
+
+    @property
+    def kernels(self) -> Mapping[str, Kernel]:  # type: ignore[override]
+        return kernels.KERNELS | windows.KERNELS | transformer.KERNELS | {"attention": attention.kernel(self._sdpa)}
 
     def implementations(self, op: str, device: str) -> Mapping[str, Backend]:
         names = attention.implementations_on(device) if op == "attention" else ()

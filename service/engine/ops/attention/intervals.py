@@ -64,12 +64,13 @@ def _with_non_finite(result: Interval, heads: Heads, output: str) -> Interval:
     floats = {slot: array for slot, array in heads.tensors.items() if slot != "Mask"}
     mask = heads.tensors.get("Mask", np.zeros(0))
     is_open = {slot: ~np.isfinite(array) | ~np.isfinite(heads.radii.get(slot, 0)) for slot, array in floats.items()}
-    has_open_mask = not (mask < np.inf).all()
+    may_be_nan = may_reach(heads, is_open, output) | (not (mask < np.inf).all())
     is_nan = reached_by(heads, {slot: np.isnan(array) for slot, array in floats.items()}, np.isnan)[output]
     is_unknown = reached_by(heads, is_open, np.isposinf)[output] & ~is_nan
-    if result.precision.is_reference:
+    if result.precision.is_reference or result.precision.is_ideal:
         value = np.where(is_nan | is_unknown, np.nan, result.low)
-        return replace(result, low=value, high=value)
+        result = replace(result, low=value, high=value)
+        return result if result.precision.is_reference else result.or_nan(may_be_nan)
     low = np.select([is_nan, is_unknown], [np.nan, -np.inf], result.low)
     high = np.select([is_nan, is_unknown], [np.nan, np.inf], result.high)
-    return replace(result, low=low, high=high).or_nan(may_reach(heads, is_open, output) | has_open_mask)
+    return replace(result, low=low, high=high).or_nan(may_be_nan)

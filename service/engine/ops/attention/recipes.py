@@ -56,6 +56,15 @@ def _case(
 
 def attention_recipes() -> Iterator[Recipe]:
     yield _case("basic", "Two heads of 19 queries and keys.", "normal", 19, 19, heads=2, kv_heads=2, suite="smoke")
+    every_option = _BOTTOM | {"window": 4, "softcap": 2, "scale": 0.7}
+    small: dict[str, Any] = {
+        "heads": 2,
+        "width": 4,
+        "mask": (3, 6),
+        "attrs": every_option,
+        "stored": {"Mask": "float32"},
+    }
+    yield _case("every_option", "Every option at once, on a few columns.", "normal", 3, 6, **small)
     for shape, (words, sizes) in _SHAPES.items():
         for family, purpose in _FAMILIES.items():
             yield _case(f"{shape}_{family}", f"{purpose}: {words}.", family, **sizes, dtypes=HALVES)

@@ -41,6 +41,7 @@ def rope_recipes(attributes: type[Attributes]) -> Iterator[Recipe]:
             yield case(
                 f"{name}_{style}", f"{description}.", shapes, interleaved=interleaved, rotary_embedding_dim=rotated
             )
+    yield case("narrow", "Two pairs, and a column that is copied.", {"X": (2, 2, 3, 5)}, rotary_embedding_dim=4)
     yield case("other_base", "Llama 3's base, at positions up to 131,070.", own, DESIGNS["far"], base=500000)
     farthest = design(signed(0.5, 2), _FARTHEST + 1)
     yield case("far_positions", "Positions up to 2^20.", own | {"Frequencies": (32,)}, farthest)

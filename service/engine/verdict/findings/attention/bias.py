@@ -10,7 +10,7 @@ import numpy as np
 
 from ....floats.formats import FLOAT32, Array
 from ....floats.rounding import round_toward_zero
-from ....ops.attention.heads import Heads
+from ....ops.attention.heads import UPSTREAM, Heads
 from ....ops.attention.intervals import value_of
 from ....ops.attention.prescaling import prescaled
 from ....ops.attention.sums import sums_of
@@ -24,7 +24,9 @@ _SCALED = 2.5
 _DEVIATIONS = 6
 _FEWEST_ROWS = 48
 _FEWEST_VALUES = 100
-"""In Q and in K. With few, many P are the same, and all round the same way."""
+"""In Q and in K. With few, a scaled one rounds the same way in many places."""
+_LEAST_SPREAD = 0.25
+"""Of a row's scores. With less, its P are nearly the same, and all round the same way."""
 
 
 def bias(e: Evidence) -> Cause | None:
@@ -74,7 +76,16 @@ def _slope(got: Array, reference: Array, least: float) -> tuple[float, float]:
 
 
 def _is_varied(heads: Heads) -> bool:
-    return all(np.unique(heads.tensors[slot].flat[: 2**14]).size >= _FEWEST_VALUES for slot in "QK")
+    """Says whether the roundings of a correct kernel are many and unrelated, so that they cancel."""
+    if any(np.unique(heads.tensors[slot].flat[: 2**14]).size < _FEWEST_VALUES for slot in "QK"):
+        return False
+    q, k = heads.values("Q")[0, 0], heads.values("K")[0]
+    scores = heads.scale * q[:: max(len(q) // _FEWEST_ROWS, 1)] @ k.T
+    if np.median(np.abs(scores - np.median(scores, 1, keepdims=True))) < _LEAST_SPREAD:
+        return False
+    # One query's rounded Out reaches the gradients of all keys.
+    weights = np.square(heads.values(UPSTREAM)).sum(-1) if UPSTREAM in heads.tensors else np.ones(_FEWEST_ROWS)
+    return bool(weights.sum() ** 2 >= _FEWEST_ROWS * np.square(weights).sum())
 
 
 def _has_exact_constants(heads: Heads, output: str) -> bool:
