@@ -21,7 +21,7 @@ from ..verdict.findings import (
     updates,
     variants,
 )
-from ..verdict.findings.evidence import MOST, NEARLY_ALL, Cause, Evidence, Hypothesis, share
+from ..verdict.findings.evidence import MOST, NEARLY_ALL, Cause, Evidence, Hypothesis, only_for_failures, share
 from .evaluation import Evaluation
 from .named_causes import of_attention
 from .reading import Step, make_step
@@ -51,7 +51,8 @@ def hypotheses(formula: Formula) -> list[Hypothesis]:
         variants.wrong_variant: [_narrowed_node, _changed_node],
         accumulation.simulated_sums: [_naming_the_sum(accumulation.simulated_sums)],
         accumulation.rounding_noise: [_naming_the_sum(accumulation.rounding_noise)],
-        scaling.scale_error: [scaling.scale_error_of_a_failure],
+        # A graph may round any number of factors that all elements share.
+        scaling.scale_error: [only_for_failures(scaling.scale_error)],
     }
     listed = [of_attention, *(each for usual in HYPOTHESES for each in instead.get(usual, [usual]))]
 

@@ -150,7 +150,7 @@ class Adamw(Op[AdamwAttributes]):
 
     def variants(self, shapes: Shapes, attrs: AdamwAttributes) -> Iterable[Mapping[str, Any]]:
         steps = [{"step": step} for step in (attrs.step - 1, attrs.step + 1, 1, 2**31 - 1) if step]
-        return [{"maximize": not attrs.maximize}, {"weight_decay": 0}, {"eps": 0}, {"betas": attrs.betas[::-1]}, *steps]
+        return [{"maximize": not attrs.maximize}, {"eps": 0}, {"betas": attrs.betas[::-1]}, *steps]
 
     def space(self) -> Space:
         return adamw_space()

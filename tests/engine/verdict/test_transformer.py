@@ -247,3 +247,17 @@ def test_a_correct_kernel_passes_its_smoke_checks(style):
         for check in checks_of(style.op, "bfloat16", direction, with_generated=False)[:1] if kernel else ():
             case = case_named(check.name)
             assert judge(case, outputs_of(kernel, case), Policy()).status == "passed", check.name
+
+
+@pytest.mark.parametrize(
+    ("style", "check"),
+    [
+        ("attention.rounded_weights", "attention.values_stall_long.grad"),
+        ("attention.flash2", "attention.Q=1x9x64x64~K=1x1x8x64-transposed~V=1x1x8x64~values=stall.float16.grad"),
+        ("adamw.for_loop", "adamw.Param=5x95~Grad=5x95~ExpAvg=5x95~ExpAvgSq=5x95~lr=0.125~eps=0.25~values=normal"),
+    ],
+)
+def test_roundings_that_all_go_one_way_are_no_finding(style, check):
+    [kernel] = [each.backward if check.endswith(".grad") else each.forward for each in STYLES if each.name == style]
+    case = find_check(check).case(seed=1)
+    assert judge(case, outputs_of(kernel, case), Policy()).status == "passed"

@@ -29,7 +29,7 @@ from . import (
     updates,
     variants,
 )
-from .evidence import BEYOND_CHANCE, Evidence, Hypothesis
+from .evidence import BEYOND_CHANCE, Evidence, Hypothesis, only_for_failures
 
 # The first that holds is reported, so those that predict exact bits come before those that predict a pattern.
 HYPOTHESES: tuple[Hypothesis, ...] = (
@@ -67,7 +67,7 @@ HYPOTHESES: tuple[Hypothesis, ...] = (
 )
 # Attention's sums run over a product of its inputs, which the hypotheses about sums and rows cannot take apart.
 _OF_ATTENTION: tuple[Hypothesis, ...] = (
-    roundings.truncation,
+    only_for_failures(roundings.truncation),
     special_values.flushed_float16,
     misread_memory.misread_layout,
     special_values.nan_lost,
@@ -78,7 +78,7 @@ _OF_ATTENTION: tuple[Hypothesis, ...] = (
     placement.layout,
     attention.permuted_lse,
     placement.tail,
-    scaling.scale_error_of_a_failure,
+    only_for_failures(scaling.scale_error),
     attention.bias,
     attention.spoilt,
     placement.unwritten,

@@ -153,6 +153,11 @@ class Evidence:
 Hypothesis = Callable[[Evidence], Cause | None]
 
 
+def only_for_failures(hypothesis: Hypothesis) -> Hypothesis:
+    """Gives a hypothesis that fails nothing inside its interval, where a correct kernel's roundings may mimic it."""
+    return lambda e: hypothesis(e) if e.has_failed else None
+
+
 def share(holds: Array, among: Array) -> float:
     return int(np.count_nonzero(holds & among)) / max(int(np.count_nonzero(among)), 1)
 

@@ -30,11 +30,6 @@ def scale_error(e: Evidence) -> Cause | None:
     return Cause("scale_error", message)
 
 
-def scale_error_of_a_failure(e: Evidence) -> Cause | None:
-    """For a kernel that may round any number of factors which all elements share, so that a small one is no fault."""
-    return scale_error(e) if e.has_failed else None
-
-
 def _explains_failure(e: Evidence, factor: float, scatter: float) -> bool:
     # One constant leaves no scatter but rounding. A few values that all round one way look like a small factor.
     roundoff = e.formula.case_format.unit_roundoff + 4 * FLOAT32.unit_roundoff

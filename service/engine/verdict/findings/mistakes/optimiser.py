@@ -69,6 +69,7 @@ def mistakes(e: Evidence) -> Iterator[Mistake]:
     if factor < 1 == rounded_to(factor, e.formula.case_format):
         phrase = f"a step with no weight decay. Its factor {factor:.9g} is 1 in {e.case.dtype}"
         yield Mistake(phrase, "unwritten", "lost_update", attrs={"weight_decay": 0})
+    yield Mistake("a step with no weight decay", attrs={"weight_decay": 0})
     for phrase, kind in _STEPS.items():
         yield Mistake(phrase, op=_Stepping(kind))
     for target in HALVES:
