@@ -4,15 +4,15 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from ..client.arrays import arrays_by_slot
 from ..client.interface import connect
-from ..engine.floats.formats import CASE_DTYPES
+from ..engine.floats.formats import CASE_DTYPES, Array
 from ..engine.graphs.bundles import with_graph
-from ..engine.graphs.graph import GRAPH
+from ..engine.graphs.graph import GRAPH, Graph
 from ..engine.tensors.bundle import write_bundle
 from ..engine.verdict.policy import Policy
 from ..engine.verdict.result import Result
@@ -40,6 +40,20 @@ def name_of(function: Any) -> str:
     return re.sub(r"[^\w-]", "", name, flags=re.ASCII)[:100] or GRAPH
 
 
+class GraphCase(NamedTuple):
+    graph: Graph
+    inputs: dict[str, Array]
+    outputs: Mapping[str, Any]
+    """The kernel's tensors, in the order of the graph's outputs."""
+
+    @classmethod
+    def of(cls, traced: Trace, outputs: Mapping[str, Any]) -> "GraphCase":
+        return cls(*traced.graph({path: dtype_of(tensor) for path, tensor in outputs.items()}), outputs)
+
+    def arrays(self) -> dict[str, Array]:
+        return self.inputs | arrays_by_slot(dict(zip(self.graph.outputs, self.outputs.values(), strict=True)))
+
+
 class Judge:
     """Judges in this process, within the limits of its settings."""
 
@@ -53,21 +67,24 @@ class Judge:
         tensors = {path: given[path] for path in traced.values}
         if not tensors:
             raise InvalidInput("The reference returns no tensor, so there is nothing to judge.")
-        graph, inputs = traced.graph({path: dtype_of(tensor) for path, tensor in tensors.items()})
-
-        def by_slot(outputs: Mapping[str, Any]) -> dict[str, Any]:
-            return inputs | arrays_by_slot(dict(zip(graph.outputs, outputs.values(), strict=True)))
-
-        result = self._service.verify_graph(graph, by_slot(tensors), self.policy)
+        case = GraphCase.of(traced, tensors)
+        result = self.verify(case)
         if result.status == "failed" and self.policy == Policy():
             eager = {path: traced.returned[path].to(tensor.dtype) for path, tensor in tensors.items()}
-            if self._service.verify_graph(graph, by_slot(eager), self.policy).status == "failed":
+            if self.verify(case._replace(outputs=eager)).status == "failed":
                 result.warnings.append(_EAGER_FAILS_TOO)
         if save:
-            save.write_bytes(write_bundle(with_graph(graph, by_slot(tensors)), "safetensors"))
-            options = [f"--{name}={value}" for name, value in self.policy.model_dump(exclude_defaults=True).items()]
-            result.reproduce = shlex.join(["bf16check", "verify", GRAPH, str(save), *options])
+            result.reproduce = self.save(case, save)
         return result
+
+    def verify(self, case: GraphCase) -> Result:
+        return self._service.verify_graph(case.graph, case.arrays(), self.policy)
+
+    def save(self, case: GraphCase, bundle: Path) -> str:
+        """Writes a bundle, and gives the command that judges it."""
+        bundle.write_bytes(write_bundle(with_graph(case.graph, case.arrays()), "safetensors"))
+        options = [f"--{name}={value}" for name, value in self.policy.model_dump(exclude_defaults=True).items()]
+        return shlex.join(["bf16check", "verify", GRAPH, str(bundle), *options])
 
 
 def _mismatch(given: Mapping[str, Any], due: Mapping[str, Any]) -> str | None:

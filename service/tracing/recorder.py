@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from typing import Any, get_args
 
 import torch
 from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 from ..engine.graphs.graph import Dtype
 from ..errors import InvalidInput
+from .aten import by_name, is_composite, is_random, short_name, tensors_in, written_by
 from .lowerings import LOWERINGS, Call
 from .memory import Memory, Traced, dtype_of
 from .sources import Sources
@@ -20,39 +20,8 @@ from .values import Builder, Unknown, Untraceable, Value
 # They update running statistics, and their schemas do not say so.
 _WRITES_UNDECLARED = ("native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm")
 _NAMES_OF_FUNCTIONAL = {"_index_put_impl_": "index_put", "__iand__": "bitwise_and", "__ior__": "bitwise_or"}
-# Attention is marked as random, for the dropout that it may have. With dropout it reaches an op that really is.
-_IS_NOT_RANDOM = "_scaled_dot_product"
 _DRAWS = "draws random numbers with {}. Pass them as an argument"
 _HAS_NO_RULE = "calls {}, which has no rule. Write it with simpler ops"
-
-
-def _tensors(*trees: Any) -> list[Any]:
-    return [leaf for leaf in tree_leaves(trees) if isinstance(leaf, torch.Tensor)]
-
-
-def _name(op: Any) -> str:
-    return str(op.overloadpacket.__name__)
-
-
-def _is_random(op: Any) -> bool:
-    return torch.Tag.nondeterministic_seeded in op.tags and not _name(op).startswith(_IS_NOT_RANDOM)
-
-
-@cache
-def _is_composite(op: Any) -> bool:
-    """Says whether PyTorch itself only ever runs the op as other ops."""
-    if not torch._C._dispatch_has_kernel(op.name()):
-        return False
-    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
-    return bool(has_kernel(op.name(), "CompositeImplicitAutograd") and not has_kernel(op.name(), "CPU"))
-
-
-def _by_name(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """Gives all of an op's arguments in the order of its schema, defaults included."""
-    return {
-        each.name: args[place] if place < len(args) else kwargs.get(each.name, each.default_value)
-        for place, each in enumerate(op._schema.arguments)
-    }
 
 
 class Recorder(TorchDispatchMode):  # type: ignore[misc]
@@ -63,32 +32,31 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 
     def __torch_dispatch__(self, op: Any, _: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
         kwargs, memory = kwargs or {}, self._memory
-        if _is_composite(op):
+        if is_composite(op):
             with self:
                 return op.decompose(*args, **kwargs)
         if not self._decomposing:
             self._builder.source = self._sources.current()
-        named = _by_name(op, args, kwargs)
-        is_written = [each.name for each in op._schema.arguments if each.alias_info and each.alias_info.is_write]
-        if is_written and torch.Tag.inplace_view not in op.tags:
-            return self._write(op, args, kwargs, {name: named[name] for name in is_written})
-        given = _tensors(args, kwargs)
+        named = by_name(op, args, kwargs)
+        if written_by(op) and torch.Tag.inplace_view not in op.tags:
+            return self._write(op, args, kwargs, {name: named[name] for name in written_by(op)})
+        given = tensors_in(args, kwargs)
         viewed = memory.view_of(given[0]) if given else None
         is_followed = any(map(memory.is_followed, given))
         # Read first, since the op may change the shape of its argument.
         operands = tree_map_only(torch.Tensor, memory.read, named) if is_followed else None
-        hidden = _tensors(args[3:5]) if _name(op) in _WRITES_UNDECLARED and named["training"] else []
+        hidden = tensors_in(args[3:5]) if short_name(op) in _WRITES_UNDECLARED and named["training"] else []
         for statistic in hidden:
             memory.protect(statistic)
             memory.write(statistic, Unknown(self._refusal("updates running statistics, which are not judged")))
 
         result = op(*args, **kwargs)
-        made = _tensors(result)
+        made = tensors_in(result)
         for tensor in made:
             memory.note_new(tensor)
         if not made:
             self._require_certain(result, given)
-        elif is_followed or _is_random(op) or any(map(memory.is_followed, made)):
+        elif is_followed or is_random(op) or any(map(memory.is_followed, made)):
             operands = operands or tree_map_only(torch.Tensor, memory.read, named)
             for tensor, value in zip(made, self._values(op, args, kwargs, operands, result), strict=True):
                 if viewed and torch._C._is_alias_of(tensor, given[0]):
@@ -122,14 +90,14 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 
     def _values(self, op: Any, args: Any, kwargs: Any, operands: dict[str, Any], result: Any) -> list[Any]:
         """Gives the node of each tensor that an op has made, or None for an exact integer."""
-        made = _tensors(result)
+        made = tensors_in(result)
         try:
-            if _is_random(op):
+            if is_random(op):
                 raise Untraceable(self._refusal(_DRAWS.format(op)))
             if strange := {dtype_of(tensor) for tensor in made} - set(get_args(Dtype)):
                 raise Untraceable(self._refusal(f"makes a {min(strange)} tensor, and that dtype is not judged"))
-            if op.namespace == "aten" and (lowering := LOWERINGS.get(_name(op).removesuffix("_"))):
-                call = Call(self._builder, self._memory.read, op, _by_name(op, args, kwargs), result)
+            if op.namespace == "aten" and (lowering := LOWERINGS.get(short_name(op).removesuffix("_"))):
+                call = Call(self._builder, self._memory.read, op, by_name(op, args, kwargs), result)
                 values = call.lower(lowering, operands)
             else:
                 values = self._decomposed(op, args, kwargs, made)
@@ -145,9 +113,11 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         refusal = self._refusal(_HAS_NO_RULE.format(op))
         if parts is None or op in self._decomposing:
             raise Untraceable(refusal)
-        narrow = (dtype_of(each) for each in (*made, *_tensors(args)) if each.dtype in (torch.bfloat16, torch.float16))
+        narrow = (
+            dtype_of(each) for each in (*made, *tensors_in(args)) if each.dtype in (torch.bfloat16, torch.float16)
+        )
         with self._within(op, next(narrow, None) if op.namespace == "aten" else None):
-            results = _tensors(_or_not_implemented(parts, args, kwargs))
+            results = tensors_in(_or_not_implemented(parts, args, kwargs))
         if len(results) != len(made):
             raise Untraceable(refusal)
         return [self._memory.read(each) if self._memory.is_followed(each) else None for each in results]
@@ -167,9 +137,9 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 
     def _write(self, op: Any, args: Any, kwargs: Any, written: dict[str, Any]) -> Any:
         """Traces an op that works in place, or has `out=`, as its functional twin and a write."""
-        memory, targets = self._memory, _tensors(written)
+        memory, targets = self._memory, tensors_in(written)
         values: list[Traced] = []
-        if _is_random(op) or any(map(memory.is_followed, _tensors(args, kwargs))):
+        if is_random(op) or any(map(memory.is_followed, tensors_in(args, kwargs))):
             values = self._twin(op, args, {name: kwargs[name] for name in kwargs.keys() - written}, len(targets))
         for target in targets:
             memory.view_of(target)
@@ -180,13 +150,13 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         return result
 
     def _twin(self, op: Any, args: Any, kwargs: Any, count: int) -> list[Traced]:
-        if _is_random(op):
+        if is_random(op):
             return [Unknown(self._refusal(_DRAWS.format(op)))] * count
-        name, results = _NAMES_OF_FUNCTIONAL.get(_name(op), _name(op).removesuffix("_")), []
+        name, results = _NAMES_OF_FUNCTIONAL.get(short_name(op), short_name(op).removesuffix("_")), []
         if op.namespace == "aten" and hasattr(torch.ops.aten, name) and op not in self._decomposing:
             with self._within(op, None):
                 shared = args[:4] if name == "index_put" else args  # The twin has no `unsafe`.
-                results = _tensors(_or_not_implemented(getattr(torch.ops.aten, name), shared, kwargs))
+                results = tensors_in(_or_not_implemented(getattr(torch.ops.aten, name), shared, kwargs))
         if len(results) != count:
             return [Unknown(self._refusal(_HAS_NO_RULE.format(op)))] * count
         return [self._memory.read(each) for each in results]

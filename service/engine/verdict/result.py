@@ -6,6 +6,7 @@ from pydantic import Field
 
 from ...models import Number, ResponseModel
 from ..names import Direction
+from .place import Place
 from .policy import Grade, Policy, Requirement
 from .report import Finding, OutputReport
 from .search_report import SearchReport
@@ -53,6 +54,7 @@ class Result(ResponseModel):
     kernel_seconds: float | None = None
     reproduce: str | None = None
     search: SearchReport | None = Field(None, description="Of a search. The other fields are then its failing case's.")
+    place: Place | None = Field(None, description="Of a call that an audit judged: where the model made it.")
     tensors: dict[str, dict[str, object]] | None = Field(None, description="The outputs, with `return_outputs=true`.")
 
     @classmethod

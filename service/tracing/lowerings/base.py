@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+
 from ...engine.tensors.specs import Shape
 from ..memory import dtype_of
 from ..values import Builder, Operand, Value
@@ -27,7 +29,7 @@ class Call:
     def made(self) -> list[Any]:
         """Gives the tensors among the results."""
         listed = self.result if isinstance(self.result, tuple | list) else [self.result]
-        return [each for each in listed if each is not None]
+        return [each for each in listed if isinstance(each, torch.Tensor)]
 
     @property
     def dtype(self) -> str:

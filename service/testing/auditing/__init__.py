@@ -1,0 +1,1 @@
+"""Audits: every op that a model runs, judged on its own inputs."""

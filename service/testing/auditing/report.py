@@ -1,0 +1,112 @@
+"""What an audit has found."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from ...client.report import Report
+from ...engine.verdict.description import describe
+from ...engine.verdict.result import Result
+from .origins import Kind, Origin
+
+_PLACES_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The failed calls of one op that have one cause."""
+
+    op: str
+    cause: str
+    results: list[Result]
+
+    @property
+    def modules(self) -> list[str | None]:
+        return list(dict.fromkeys(result.place.module for result in self.results if result.place))
+
+    def __str__(self) -> str:
+        places = list(dict.fromkeys(str(result.place) for result in self.results))
+        lines = [f"{self.op}: {self.cause}, in {_calls(len(self.results))}"]
+        lines += [f"in {place}" for place in places[:_PLACES_SHOWN]]
+        lines += [f"and in {len(places) - _PLACES_SHOWN} more places"] if len(places) > _PLACES_SHOWN else []
+        return "\n  ".join(lines) + "\n" + describe(self.results[0]).partition("\n")[2]
+
+
+@dataclass
+class Coverage:
+    calls: int = 0
+    """Those with float results. Views and allocations compute nothing, and do not count."""
+    elements: int = 0
+    judged_elements: int = 0
+    without_a_rule: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """Calls, by op and by the reason why they cannot be judged."""
+
+    @property
+    def with_a_rule(self) -> int:
+        return self.calls - self.without_a_rule.total()
+
+
+@dataclass(frozen=True, repr=False)
+class AuditReport(Report):
+    """It fills as the audit goes on, with one Result for each call that is judged. It is true when it passed."""
+
+    coverage: Coverage = field(default_factory=Coverage)
+    first: dict[Kind, Origin] = field(default_factory=dict)
+    """Where the first "NaN", "infinity" and "float16 overflow" arose. They fail nothing: the right result may be one."""
+
+    @property
+    def faults(self) -> list[Fault]:
+        groups: dict[tuple[str, str], list[Result]] = {}
+        for result in self.results:
+            if result.status == "failed":
+                groups.setdefault((result.op, cause_of(result)), []).append(result)
+        return [Fault(op, cause, results) for (op, cause), results in groups.items()]
+
+    @property
+    def failures(self) -> list[Result]:
+        """The results that failed or ended in an error. An audit cannot choose inputs that would settle the rest."""
+        return [result for result in self.results if result.status in ("failed", "error")]
+
+    @property
+    def passed(self) -> bool:
+        """Whether at least one call was judged to be right, and none to be wrong."""
+        return not self.failures and any(result.status == "passed" for result in self.results)
+
+    @property
+    def not_judged(self) -> list[str]:
+        """A sentence for each op and reason."""
+        undecided = [result for result in self.results if result.status not in ("passed", "failed")]
+        reasons = {(result.op, result.status): f"{result.status}: {result.reason}" for result in reversed(undecided)}
+        counts = self.coverage.without_a_rule + Counter((each.op, reasons[each.op, each.status]) for each in undecided)
+        return [f"{op}, {_calls(count)}: {reason}" for (op, reason), count in counts.most_common()]
+
+    def __repr__(self) -> str:
+        parts = ["\n".join(self._summary()), *map(str, self.faults)]
+        parts += _section("Not judged", self.not_judged)
+        parts += _section("Values that are not finite", (f"The first {k} is in {at}" for k, at in self.first.items()))
+        return "\n\n".join(parts)
+
+    def _summary(self) -> Iterator[str]:
+        coverage, counts = self.coverage, Counter(result.status for result in self.results)
+        if not self.results:
+            yield "The audit did not pass, since it judged nothing."
+        else:
+            outcomes = ", ".join(f"{count:,} {status}" for status, count in counts.items())
+            yield f"The audit {'passed' if self.passed else 'did not pass'}: {outcomes}."
+        yield f"Of {_calls(coverage.calls)} with float results, {coverage.with_a_rule:,} have a rule."
+        if self.results:
+            share = 100 * coverage.judged_elements / coverage.elements
+            yield f"Judged: {_calls(len(self.results))}, and {share:.3g}% of all elements."
+
+
+def cause_of(result: Result) -> str:
+    return next((finding.cause for finding in result.findings if finding.fails), "cause unknown")
+
+
+def _calls(count: int) -> str:
+    return f"{count:,} call{'' if count == 1 else 's'}"
+
+
+def _section(title: str, lines: Iterable[str]) -> list[str]:
+    body = "".join(f"\n  {line}" for line in lines)
+    return [f"{title}:{body}"] if body else []
