@@ -11,6 +11,7 @@ import typer
 
 from ..errors import Bf16CheckError, InvalidInput, NotFound, TooLarge
 from ..version import __version__
+from .audit import audit
 from .checks import checks
 from .compare import compare
 from .convert import convert
@@ -39,9 +40,10 @@ def _overview(
     """Tells the truth about bfloat16 arithmetic."""
 
 
-for command in (serve, devices, convert, checks, run, search, compare, verify, worker):
-    # To `convert`, -0.5 is a number and no option.
-    app.command(cls=Command, context_settings={"ignore_unknown_options": command is convert})(command)
+for command in (serve, devices, convert, checks, run, search, audit, compare, verify, worker):
+    # To `convert`, -0.5 is a number and no option. What follows the script of `audit` is the script's.
+    parsing = {"ignore_unknown_options": command is convert, "allow_interspersed_args": command is not audit}
+    app.command(cls=Command, context_settings=parsing)(command)
 
 
 def main() -> None:

@@ -25,6 +25,12 @@ Direction = Annotated[str | None, typer.Option(help="forward or grad.")]
 Require = Annotated[str, typer.Option(help="exact, single, staged or loose.")]
 Subnormals = Annotated[str, typer.Option(help="either or preserve.")]
 Rounding = Annotated[str, typer.Option(help="nearest_even or toward_zero.")]
+AllowKnownFaults = Annotated[
+    bool, typer.Option("--allow-known-faults", help="Do not fail for the faults that docs/libraries.md lists.")
+]
+AllowEdgeFailures = Annotated[
+    bool, typer.Option("--allow-edge-failures", help="Do not fail for what only infinity, NaN or extreme values show.")
+]
 
 Several = list[str] | None
 Backends = Annotated[Several, typer.Option(metavar="NAME", help="By default BF16CHECK_BACKENDS.")]

@@ -8,6 +8,8 @@ from ..errors import InvalidInput, quote
 from .connecting import open_service, refuse_empty_url
 from .exits import Exit
 from .options import (
+    AllowEdgeFailures,
+    AllowKnownFaults,
     AsJson,
     Backends,
     Devices,
@@ -46,6 +48,8 @@ def run(
     known_failures_file: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, help="The same, one to a line. # starts a comment.")
     ] = None,
+    allow_known_faults: AllowKnownFaults = False,
+    allow_edge_failures: AllowEdgeFailures = False,
     label: Labels = None,
     junit: Junit = None,
     markdown: Markdown = None,
@@ -73,6 +77,8 @@ def run(
         "subnormals": subnormals,
         "rounding": rounding,
         "known_failures": known_failures,
+        "allow_known_faults": allow_known_faults,
+        "allow_edge_failures": allow_edge_failures,
         "labels": label or [],
     }
     run_and_report(fields, url, retry_seconds, as_json, junit, markdown)

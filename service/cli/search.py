@@ -3,6 +3,8 @@ from typing import Annotated
 import typer
 
 from .options import (
+    AllowEdgeFailures,
+    AllowKnownFaults,
     AsJson,
     Backends,
     Devices,
@@ -37,6 +39,8 @@ def search(
     subnormals: Subnormals = "either",
     rounding: Rounding = "nearest_even",
     known_failure: Annotated[Several, typer.Option(metavar="GLOB", help="Searches that may fail.")] = None,
+    allow_known_faults: AllowKnownFaults = False,
+    allow_edge_failures: AllowEdgeFailures = False,
     label: Labels = None,
     junit: Junit = None,
     markdown: Markdown = None,
@@ -62,6 +66,8 @@ def search(
         "subnormals": subnormals,
         "rounding": rounding,
         "known_failures": known_failure or [],
+        "allow_known_faults": allow_known_faults,
+        "allow_edge_failures": allow_edge_failures,
         "labels": label or [],
     }
     run_and_report(fields, url, retry_seconds, as_json, junit, markdown)

@@ -23,11 +23,14 @@ _LIBRARIES = ("numpy", "ml_dtypes", "torch", "triton", "cupy", "paddle", "jax")
 
 def posted_request(results: Results, fields: Mapping[str, Any]) -> PostedRequest:
     """Takes the arguments of `Client.post_run`, and gives the validated request."""
-    listed = results.results if isinstance(results, Report) else results
-    if isinstance(listed, Result | Mapping | str) or not isinstance(listed, Iterable):
+    defaults = {"source": "Python", "host": this_host()}
+    if isinstance(results, Report):
+        of_report = results.as_run()
+        return PostedRequest.parse({**defaults, **of_report, **fields, "results": of_report["results"]}, "keyword")
+    if isinstance(results, Result | Mapping | str) or not isinstance(results, Iterable):
         raise InvalidInput(f"Results are given as a list or as a Report, not as {type(results).__name__}.")
-    values = [each.model_dump(warnings=False) if isinstance(each, Result) else each for each in listed]
-    return PostedRequest.parse({"source": "Python", "host": this_host(), **fields, "results": values}, "keyword")
+    values = [each.model_dump(warnings=False) if isinstance(each, Result) else each for each in results]
+    return PostedRequest.parse({**defaults, **fields, "results": values}, "keyword")
 
 
 def this_host() -> dict[str, Any]:

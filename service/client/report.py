@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..engine.verdict.description import describe
 from ..engine.verdict.notes import notes_on
@@ -47,6 +48,10 @@ class Report:
     def trigger(self) -> Trigger | None:
         """What the failure that a search found needs."""
         return next((result.search.trigger for result in self.results if result.search), None)
+
+    def as_run(self) -> dict[str, Any]:
+        """Gives the fields of a posted run that has this report's verdict."""
+        return {"results": [result.model_dump(warnings=False) for result in self.results]}
 
     def __bool__(self) -> bool:
         return self.passed

@@ -23,7 +23,7 @@ class RunResult(Result):
     check: str
     index: int = Field(description="Its place in the run: GET /v1/runs/{id}/results/{index}.")
     host: str
-    known_failure: bool = Field(description="It matches the run's `known_failures`, whatever its status.")
+    known_failure: bool = Field(description="It matches `known_failures`, whatever its status, or the run allows it.")
     seconds: float = Field(description="To make the inputs, run the kernel and judge it.")
 
 
@@ -156,6 +156,17 @@ class Cell(ResponseModel):
     device: str | None = Field(description="Null where the backend has no device.")
     grade: Grade | None = Field(description="The worst. Null when nothing was judged.")
     counts: Counts
+
+
+class ModuleCell(ResponseModel):
+    module: str | None
+    op: str
+    grade: Grade | None = Field(description="The worst. Null when nothing was judged.")
+    counts: Counts
+
+
+class ModuleMatrix(ResponseModel):
+    cells: list[ModuleCell]
 
 
 class Matrix(ResponseModel):

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from ..engine.verdict.policy import GRADES, Grade
 from ..engine.verdict.result import Status
-from .models import Cell, Counts, Matrix, RunResult
+from .models import Cell, Counts, Matrix, ModuleCell, ModuleMatrix, RunResult
 
 
 @dataclass
@@ -81,6 +81,19 @@ def matrix(outcomes: Iterable[Outcome]) -> Matrix:
         cells=[
             Cell(op=op, host=host, backend=backend, device=device, grade=_worst_grade(group), counts=count(group))
             for (op, host, backend, device), group in groups.items()
+        ]
+    )
+
+
+def module_matrix(outcomes: Iterable[tuple[str | None, Outcome]]) -> ModuleMatrix:
+    """Takes each outcome with its module."""
+    groups: dict[tuple[str | None, str], list[Outcome]] = {}
+    for module, each in outcomes:
+        groups.setdefault((module, each.op), []).append(each)
+    return ModuleMatrix(
+        cells=[
+            ModuleCell(module=module, op=op, grade=_worst_grade(group), counts=count(group))
+            for (module, op), group in groups.items()
         ]
     )
 

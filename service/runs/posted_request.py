@@ -16,6 +16,7 @@ from .request import Labels, Name, Several
 
 LONGEST_TEXT = 1000
 """Of a check's name, a problem or a warning."""
+MOST_SENTENCES = 20
 _MOST_BACKENDS = 100
 _LARGEST_PART = 2**20
 """In bytes of JSON, of one result or of the host. Pages and reports show each whole."""
@@ -40,7 +41,7 @@ def _require_storable(part: BaseModel) -> None:
 
 Word = Annotated[Name, AfterValidator(_printable)]
 Text = Annotated[str, StringConstraints(min_length=1, max_length=LONGEST_TEXT)]
-Sentences = Annotated[list[Text], Field(max_length=20, fail_fast=True)]
+Sentences = Annotated[list[Text], Field(max_length=MOST_SENTENCES, fail_fast=True)]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 

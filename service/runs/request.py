@@ -67,6 +67,8 @@ class RunRequest(Policy):
     known_failures: Several[Name] = Field(
         [], description="Globs of checks that may fail. `torch:softmax.*` holds for one backend."
     )
+    allow_known_faults: bool = Field(False, description="A result with `known_faults` is a known failure.")
+    allow_edge_failures: bool = Field(False, description="A result with `edge_only` is a known failure.")
     labels: Labels = Field({}, description="Text to find the run by. A list of `name=value` works too.")
 
     def expects_failure(self, check: str, backend: str) -> bool:

@@ -16,8 +16,8 @@ from ...errors import NotFound, TooLarge, quote
 from ...models import RequestModel
 from ...runs.analysis.comparison import RunComparison, compare
 from ...runs.history import LATEST, Which
-from ...runs.models import Matrix, ResultList, Run, RunList, RunResult, RunStatus
-from ...runs.outcomes import matrix
+from ...runs.models import Matrix, ModuleMatrix, ResultList, Run, RunList, RunResult, RunStatus
+from ...runs.outcomes import matrix, module_matrix
 from ...runs.reports.markdown import comparison_markdown
 from ...runs.request import RunRequest
 from ...runs.runner import Runner
@@ -57,6 +57,7 @@ class ResultsQuery(RequestModel):
     backend: str | None = None
     device: DeviceId | None = None
     check: str | None = None
+    module: str | None = Field(None, description="Of an audit's calls.")
     status: Status | None = None
     problems: bool = Field(False, description="Leave out skips, and passes that were expected.")
     limit: int = Field(100, ge=1, le=1000)
@@ -136,6 +137,13 @@ async def show_matrix(request: Request, run_id: RunId) -> Response:
     """The counts and the worst grade of each op, on each host, backend and device."""
     history = (await runner_of(request)).history
     return await asyncio.to_thread(lambda: json_response(matrix(history.outcomes(run_id)[1])))
+
+
+@router.get("/v1/runs/{id}/modules", response_model=ModuleMatrix)
+async def show_modules(request: Request, run_id: RunId) -> Response:
+    """Of an audit, the counts and the worst grade of each op in each module. Other runs have no cells."""
+    history = (await runner_of(request)).history
+    return await asyncio.to_thread(lambda: json_response(module_matrix(history.outcomes_by_module(run_id))))
 
 
 @router.get("/v1/runs/{id}/results", response_model=ResultList, openapi_extra=describe(ResultsQuery))

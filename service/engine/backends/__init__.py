@@ -11,10 +11,19 @@ from .cupy import CupyBackend
 from .numpy import NumpyBackend
 from .onednn import OnednnBackend
 from .paddle import PaddleBackend
-from .torch import TorchBackend
+from .torch import CompiledTorchBackend, DefaultTorchBackend, TorchBackend
 from .vetting import vet_backend, vetted_probe
 
-_BUILT_IN = [NumpyBackend(), CupyBackend(), CudnnBackend(), TorchBackend(), OnednnBackend(), PaddleBackend()]
+_BUILT_IN = [
+    NumpyBackend(),
+    CupyBackend(),
+    CudnnBackend(),
+    TorchBackend(),
+    OnednnBackend(),
+    PaddleBackend(),
+    DefaultTorchBackend(),
+    CompiledTorchBackend(),
+]
 BACKENDS: Registry[Backend] = Registry("backend", Backend, _BUILT_IN, vet_backend)
 
 

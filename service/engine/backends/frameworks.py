@@ -64,8 +64,10 @@ def widens_output(attrs: Attributes, x: Tensor) -> bool:
 
 
 class FrameworkBackend(Backend):
-    """The base of a backend that calls a Python framework. `name` is also its package, and the extra that brings it."""
+    """The base of a backend that calls a Python framework."""
 
+    package: str
+    """It is also the name of the extra that brings it."""
     title: str
     modules: Sequence[str]
     """Where `Library` looks for a function, in order."""
@@ -74,7 +76,7 @@ class FrameworkBackend(Backend):
     """Its elementwise kernels take operands of different dtypes."""
 
     def load(self) -> Any:
-        return import_module(self.name)
+        return import_module(self.package)
 
     @abstractmethod
     def devices(self) -> list[str]: ...
@@ -106,8 +108,8 @@ class FrameworkBackend(Backend):
         return self.kernels.keys()
 
     def probe(self) -> Availability:
-        if find_spec(self.name) is None:
-            return Availability(reason=f"Not installed: {self.title}, which the `{self.name}` extra brings.")
+        if find_spec(self.package) is None:
+            return Availability(reason=f"Not installed: {self.title}, which the `{self.package}` extra brings.")
         try:
             return Availability(self.devices(), self._version())
         except Exception as error:  # A broken install raises anything.

@@ -160,7 +160,7 @@ def run_test(plan: PreparedTest, backend: Backend, options: RunOptions) -> Resul
     ]:
         earlier = [str(result.reason)] if result.status == "failed" else []
         result.reason = "; ".join(earlier + failed)
-        result.status = "failed"
+        result.status, result.edge_only = "failed", False
     if plan.returns_outputs:
         result.tensors = {name: write_json_tensor(array) for name, array in outputs.items()}
     return result

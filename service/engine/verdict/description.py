@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from .report import Element, OutputReport
 from .result import Result
 
+AT_EDGES = "at infinity, NaN, subnormals or the ends of the range"
 _ELEMENTS_SHOWN = 3
 
 
@@ -13,6 +14,8 @@ def describe(result: Result) -> str:
     headline = f"{result.check or result.op}: {result.status}"
     details = [f"{finding.cause} in {finding.output}: {finding.message}" for finding in result.findings]
     details += [text for text in (result.reason, *result.warnings) if text]
+    details += [f"It fails only {AT_EDGES}."] if result.edge_only else []
+    details += map(str, result.known_faults)
     details += [result.search.in_words()] if result.search else []
     details += [line for output in result.outputs for line in _open_elements(output)]
     if result.status != "passed":

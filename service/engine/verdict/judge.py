@@ -15,6 +15,7 @@ from ..intervals.formula import Formula
 from ..ops import OPS
 from ..tensors.digests import digest, start_digest_all
 from ..tensors.specs import TensorSpec
+from .edges import fails_only_at_edges
 from .findings import diagnose, hypotheses_about
 from .findings.evidence import Hypothesis
 from .findings.updates import updates_lost_to_rounding
@@ -36,6 +37,7 @@ class OutputVerdict(NamedTuple):
     findings: list[Finding]
     failure: str | None
     doubt: str | None
+    is_edge_only: bool
 
 
 def require_outputs(signature: Signature, outputs: Mapping[str, Array]) -> None:
@@ -88,6 +90,7 @@ def conclude(
     if not any(report.elements for report in reports):
         doubts.append("The output is empty, so nothing was judged")
 
+    wrong = [verdict for verdict in verdicts if verdict.failure or any(each.fails for each in verdict.findings)]
     status: Status = "failed" if failures else "inconclusive" if doubts else "passed"
     result = Result.of_case(
         case,
@@ -96,6 +99,7 @@ def conclude(
         "; ".join(failures or doubts) or None,
         grade=max((report.grade for report in reports), key=GRADES.index),
         findings=sorted(findings, key=lambda finding: not finding.fails),
+        edge_only=bool(wrong) and not overrun and all(verdict.is_edge_only for verdict in wrong),
         outputs=reports,
         **labels,
     )
@@ -116,7 +120,7 @@ def judge_output(
     far = far_elements(grading)
     report = _report(name, grading, far)
     findings = diagnose(case, name, grading, far, hypotheses)
-    return OutputVerdict(report, findings, _failure(name, grading), _doubt(report))
+    return OutputVerdict(report, findings, _failure(name, grading), _doubt(report), fails_only_at_edges(grading))
 
 
 def _failure(name: str, grading: Grading) -> str | None:
@@ -194,10 +198,10 @@ def worst_implementation(results: Mapping[str, Result]) -> tuple[str, Result]:
     return name, worst.model_copy(update=changes)
 
 
-def _badness(result: Result) -> tuple[int, int]:
+def _badness(result: Result) -> tuple[int, bool, int]:
     """A status that only a later server knows counts as an error."""
     gravity = _BY_GRAVITY.index(result.status if result.status in _BY_GRAVITY else "error")
-    return gravity, grade_rank(result.grade or "wrong")
+    return gravity, not result.edge_only, grade_rank(result.grade or "wrong")
 
 
 def _report(name: str, grading: Grading, far: FarElements) -> OutputReport:

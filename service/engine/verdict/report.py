@@ -71,3 +71,15 @@ class OutputReport(ResponseModel):
     sha256: str
     ulp_histogram: dict[str, int] = Field(description="Elements by their distance from the correctly rounded value.")
     worst: list[Element] = Field(description="Those outside first, then by distance; or else the unproven ones.")
+
+
+class KnownFault(ResponseModel):
+    """A fault of a library that docs/libraries.md lists."""
+
+    id: str = Field(examples=["torch-7"])
+    title: str
+    versions: list[str] = Field(description="Those in which it was seen.")
+    workaround: str
+
+    def __str__(self) -> str:
+        return f"Known fault {self.id}, seen in {', '.join(self.versions)}: {self.title}. {self.workaround}."

@@ -8,7 +8,7 @@ from ...models import Number, ResponseModel
 from ..names import Direction
 from .place import Place
 from .policy import Grade, Policy, Requirement
-from .report import Finding, OutputReport
+from .report import Finding, KnownFault, OutputReport
 from .search_report import SearchReport
 
 if TYPE_CHECKING:
@@ -18,6 +18,8 @@ Status = Literal["passed", "failed", "skipped", "error", "inconclusive"]
 
 EXTERNAL = "external"
 """The backend of outputs that the caller computed."""
+AUDIT = "audit"
+"""The backend of the calls that an audit has judged."""
 
 
 class Comparison(ResponseModel):
@@ -46,6 +48,8 @@ class Result(ResponseModel):
     grade: Grade | None = Field(None, description="The worst grade among the outputs. Null when nothing was judged.")
     require: Requirement
     findings: list[Finding] = Field([])
+    edge_only: bool = Field(False, description="It failed only at infinity, NaN, subnormals or the ends of the range.")
+    known_faults: list[KnownFault] = Field([], description="Empty unless they explain all that is wrong.")
     outputs: list[OutputReport] = Field([])
     tolerance: list[Comparison] = Field([])
     warnings: list[str] = Field([])

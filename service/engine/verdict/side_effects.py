@@ -61,7 +61,7 @@ def with_findings(result: Result, findings: Sequence[Finding]) -> Result:
     if failing:
         reasons = [f"{each.output}: {each.cause}" for each in failing]
         earlier = [result.reason] if result.reason and result.status == "failed" else []
-        changes |= {"status": "failed", "reason": "; ".join(earlier + reasons)}
+        changes |= {"status": "failed", "edge_only": False, "reason": "; ".join(earlier + reasons)}
     elif result.status != "passed" and not result.findings:  # The first finding would be read as the cause.
         notes = [f"Allowed, and not the cause: {each.cause} in {each.output}. {each.message}" for each in allowed]
         changes = {"warnings": [*result.warnings, *notes]}

@@ -9,6 +9,7 @@ from typing import Literal
 
 from pydantic import TypeAdapter
 
+from ...engine.verdict.result import AUDIT
 from ...errors import NotFound, quote
 from ..hosts import Host
 from ..models import UNFINISHED, Environment, Run, RunList, RunStatus, RunSummary, Twins
@@ -21,6 +22,8 @@ Which = Literal["all", "problems", "none"]
 
 _COLUMNS = {field.name: field.name for field in fields(Outcome)} | {"index": "position", "check": "check_name"}
 _OUTCOME = ", ".join(_COLUMNS.values())
+_MODULE = "json_extract(result, '$.place.module')"
+_FILTERS = _COLUMNS | {"module": _MODULE}
 _WHICH = {
     "all": "TRUE",
     "problems": "(status NOT IN ('passed', 'skipped') OR (status = 'passed' AND known_failure))",
@@ -74,11 +77,17 @@ class History:
             rows = db.execute(f"SELECT {_OUTCOME} FROM results WHERE run = ? ORDER BY position", (number,))
             return _run(db, number), [Outcome(*row) for row in rows]
 
+    def outcomes_by_module(self, run_id: str) -> list[tuple[str | None, Outcome]]:
+        """Gives the outcomes of the calls that an audit judged, each with its module."""
+        query = f"SELECT {_MODULE}, {_OUTCOME} FROM results WHERE run = ? AND backend = ? ORDER BY position"
+        with self._database.reading() as db:
+            return [(module, Outcome(*row)) for module, *row in db.execute(query, (_number(db, run_id), AUDIT))]
+
     def results(
         self, run_id: str, which: Which, equal: Mapping[str, str | int], after: int, limit: int
     ) -> list[tuple[int, str]]:
-        """Gives the index and JSON of results past index `after`, whose Outcomes have the fields in `equal`."""
-        conditions = " AND ".join([_WHICH[which], *(f"{_COLUMNS[field]} = ?" for field in equal)])
+        """Gives the index and JSON of results past index `after`, with the Outcome's fields, or `module`, in `equal`."""
+        conditions = " AND ".join([_WHICH[which], *(f"{_FILTERS[field]} = ?" for field in equal)])
         query = f"SELECT position, result FROM results WHERE run = ? AND position > ? AND {conditions}"
         with self._database.reading() as db:
             values = (_number(db, run_id), after, *equal.values(), limit)

@@ -12,6 +12,7 @@ from ...engine.cases.catalog import find_check, split_name
 from ...engine.check import probed, run_check
 from ...engine.devices.cuda import probe_cuda
 from ...engine.search.names import is_search
+from ...engine.verdict.known_faults import known_faults_in
 from ...engine.verdict.policy import Policy
 from ...engine.verdict.result import Result, Status
 from ...errors import Bf16CheckError
@@ -96,13 +97,19 @@ class CheckTask(NamedTuple):
         return self.record(case.without_verdict(status, reason), 0)
 
     def record(self, result: Result, seconds: float) -> Record:
-        context = self.context
+        context, request = self.context, self.context.request
+        known_faults = known_faults_in(result)
+        is_allowed = bool(request.allow_known_faults and known_faults) or (
+            request.allow_edge_failures and result.edge_only
+        )
+        # A known fault may leave a check undecided, or raise. The table has settled that the library is wrong there.
+        status = "failed" if is_allowed else result.status
         return Record.of(
             RunResult(
-                **vars(result) | {"reproduce": self._command(result)},
+                **vars(result) | {"reproduce": self._command(result), "known_faults": known_faults, "status": status},
                 index=self.result_index,
                 host=context.target.host,
-                known_failure=context.request.expects_failure(self.check, context.target.backend),
+                known_failure=is_allowed or request.expects_failure(self.check, context.target.backend),
                 seconds=seconds,
             )
         )

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 
+from ...engine.verdict.description import AT_EDGES
 from ...engine.verdict.notes import notes_on
 from ...engine.verdict.unjudged import ElementCounts
 from ..analysis.comparison import RunComparison
 from ..models import Run, RunResult
 from ..outcomes import Outcome, count
-from .words import is_problem, searched, sections, state, tally, versions, where
+from .words import is_problem, known_fault_hint, searched, sections, state, tally, versions, where
 
 _MOST_ROWS = 50
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\\": "&#92;"}
@@ -34,9 +35,17 @@ def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) 
 
 
 def _cause(result: RunResult) -> str | None:
+    if result.known_faults:
+        return " ".join(map(str, result.known_faults))
     if result.search and result.search.trigger:
         return f"It {result.search.trigger.summary}. The case is {result.search.trigger.case}."
     return next((f"{each.cause}: {each.message}" for each in result.findings if each.fails), result.reason)
+
+
+def _problems(title: str, results: Sequence[RunResult], with_host: bool) -> list[str]:
+    problems = filter(is_problem, results)
+    rows = [(each.check, where(each, with_host), each.status, each.grade or "", _cause(each)) for each in problems]
+    return _table(title, ["Check", "Where", "Status", "Grade", "Cause"], rows)
 
 
 def _without_proof(results: Sequence[RunResult], with_host: bool) -> list[str]:
@@ -55,11 +64,6 @@ def run_markdown(run: Run) -> str:
     by_place: dict[str, list[Outcome]] = {}
     for result in run.results:
         by_place.setdefault(where(result, with_host), []).append(Outcome.of(result))
-    problems = [
-        (each.check, where(each, with_host), each.status, each.grade or "", _cause(each))
-        for each in run.results
-        if is_problem(each)
-    ]
     odd = [(each, ", ".join(each.checks[:10])) for group in run.twins for each in group.odd]
     machines = [
         (host.name, ", ".join(each.name for each in host.devices), ", ".join(map(" ".join, versions(host).items())))
@@ -71,7 +75,9 @@ def run_markdown(run: Run) -> str:
         *searched(run.results),
         *map(_text, notes_on(run.results)),
         *(f"**Warning:** {_text(warning)}" for warning in run.warnings[:_MOST_ROWS]),
-        *_table("What did not pass", ["Check", "Where", "Status", "Grade", "Cause"], problems),
+        *map(_text, known_fault_hint(run.results)),
+        *_problems("What did not pass", [each for each in run.results if not each.edge_only], with_host),
+        *_problems(f"What fails only {AT_EDGES}", [each for each in run.results if each.edge_only], with_host),
         *_without_proof(run.results, with_host),
         *_table("The odd device out", ["Device", "Some checks that show it"], odd),
         *_table("Results", ["Where", "Results"], [(place, tally(count(each))) for place, each in by_place.items()]),

@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from ...engine.verdict.description import describe
+from ...engine.verdict.description import AT_EDGES, describe
 from ...engine.verdict.notes import notes_on
 from ..analysis.comparison import RunComparison
-from ..models import Run
-from .words import is_problem, searched, sections, state, tally, where
+from ..models import Run, RunResult
+from .words import is_problem, known_fault_hint, searched, sections, state, tally, where
 
 _IN_FULL = 5
 _LISTED = 40
@@ -15,13 +15,14 @@ _SKIP_REASONS = 5
 
 def run_text(run: Run) -> str:
     with_host = len(run.environment.hosts) > 1
-    # A failure that names its cause helps most.
-    problems = sorted(filter(is_problem, run.results), key=lambda each: not any(f.fails for f in each.findings))
+    problems = list(filter(is_problem, run.results))
+    at_edges = [each for each in problems if each.edge_only]
     skips = Counter(each.reason for each in run.results if each.status == "skipped")
-    others = [f"[{where(each, with_host)}] {each.check}: {each.status}. {each.reason}" for each in problems[_IN_FULL:]]
     lines = [
-        *(f"[{where(each, with_host)}] {describe(each)}\n" for each in problems[:_IN_FULL]),
-        *_at_most(_LISTED, others),
+        *_problems([each for each in problems if not each.edge_only], with_host),
+        *([f"These fail only {AT_EDGES}:\n"] if at_edges else []),
+        *_problems(at_edges, with_host),
+        *known_fault_hint(problems),
         *_at_most(_SKIP_REASONS, [f"{number} skipped: {reason}" for reason, number in skips.most_common()]),
         *searched(run.results),
         *notes_on(run.results),
@@ -30,6 +31,16 @@ def run_text(run: Run) -> str:
         f"{run.status.upper()}: {tally(run.counts)}. {run.reason or ''}".rstrip(),
     ]
     return "\n".join(lines)
+
+
+def _problems(results: list[RunResult], with_host: bool) -> list[str]:
+    # What is new helps most, and then a failure that names its cause.
+    results = sorted(results, key=lambda each: (bool(each.known_faults), not any(f.fails for f in each.findings)))
+    others = [f"[{where(each, with_host)}] {each.check}: {each.status}. {each.reason}" for each in results[_IN_FULL:]]
+    return [
+        *(f"[{where(each, with_host)}] {describe(each)}\n" for each in results[:_IN_FULL]),
+        *_at_most(_LISTED, others),
+    ]
 
 
 def comparison_text(comparison: RunComparison) -> str:

@@ -33,6 +33,17 @@ def is_problem(result: RunResult) -> bool:
     return result.status not in ("passed", "skipped")
 
 
+def known_fault_hint(results: Sequence[RunResult]) -> list[str]:
+    """Gives a sentence on the problems that are documented faults of a library, or none if there are no such."""
+    known = [each for each in results if is_problem(each) and each.known_faults]
+    ids = ", ".join(dict.fromkeys(fault.id for each in known for fault in each.known_faults))
+    return (
+        [f"Known faults explain {len(known)} of the problems ({ids}). --allow-known-faults accepts those."]
+        if ids
+        else []
+    )
+
+
 def versions(host: HostEnvironment) -> dict[str, str]:
     stated = {
         "driver": host.cuda.driver_release,

@@ -11,7 +11,6 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
-from ...client.recording import record
 from ...engine.verdict.place import Place
 from ...engine.verdict.policy import Policy
 from ...errors import InvalidInput
@@ -33,12 +32,17 @@ _HIGHER_ORDER = "It runs functions of its own, whose ops an audit does not see."
 
 @contextmanager
 def audit(
-    *, everything: bool = False, save: str | os.PathLike[str] | None = None, **policy: str
+    *,
+    everything: bool = False,
+    save: str | os.PathLike[str] | None = None,
+    allow_known_faults: bool = False,
+    **policy: str,
 ) -> Iterator[AuditReport]:
     """Judges the ATen calls that are made within the block, each on its own inputs. It changes none of their results.
 
     By default it judges a few calls of each op and shape, and a sample of each large one. `everything` judges all.
-    `save` is a folder for files that reproduce each fault. The keywords are `require`, `subnormals` and `rounding`.
+    `save` is a folder for files that reproduce each fault. With `allow_known_faults`, only a new fault fails it.
+    The keywords are `require`, `subnormals` and `rounding`.
     """
     judge, folder = Judge(Policy.parse(policy, "keyword")), None if save is None else Path(save)
     if folder:
@@ -46,10 +50,9 @@ def audit(
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InvalidInput(f"Faults cannot be saved in {folder}: {error.strerror}.") from None
-    auditor = _Auditor(judge, everything, folder)
+    auditor = _Auditor(judge, everything, folder, allow_known_faults)
     with auditor.places.followed(), auditor:
         yield auditor.report
-    record(auditor.report.results)
 
 
 @dataclass(frozen=True)
@@ -67,11 +70,11 @@ class _Pending:
 class _Auditor(TorchDispatchMode):  # type: ignore[misc]
     supports_higher_order_operators = True
 
-    def __init__(self, judge: Judge, judges_everything: bool, folder: Path | None) -> None:
+    def __init__(self, judge: Judge, judges_everything: bool, folder: Path | None, allows_known_faults: bool) -> None:
         super().__init__()
         self._judge, self._judges_everything, self._folder = judge, judges_everything, folder
         self.places, self._origins = Places(), Origins()
-        self.report = AuditReport([], first=self._origins.first)
+        self.report = AuditReport([], first=self._origins.first, allows_known_faults=allows_known_faults)
         self._calls: Counter[tuple[Any, ...]] = Counter()
         self._names: Counter[str] = Counter()
         self._refusals: dict[tuple[Any, ...], str] = {}

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from ...client.report import Report
 from ...engine.verdict.description import describe
 from ...engine.verdict.result import Result
+from ...runs.posted_request import LONGEST_TEXT, MOST_SENTENCES
 from .origins import Kind, Origin
 
 _PLACES_SHOWN = 5
@@ -52,24 +54,28 @@ class AuditReport(Report):
 
     coverage: Coverage = field(default_factory=Coverage)
     first: dict[Kind, Origin] = field(default_factory=dict)
-    """Where the first "NaN", "infinity" and "float16 overflow" arose. They fail nothing: the right result may be one."""
+    """Where the first "NaN", "infinity" and "float16 overflow" arose. That alone fails nothing."""
+    allows_known_faults: bool = False
 
     @property
     def faults(self) -> list[Fault]:
-        groups: dict[tuple[str, str], list[Result]] = {}
+        groups: dict[tuple[str, str, bool], list[Result]] = {}
         for result in self.results:
             if result.status == "failed":
-                groups.setdefault((result.op, cause_of(result)), []).append(result)
-        return [Fault(op, cause, results) for (op, cause), results in groups.items()]
+                groups.setdefault((result.op, cause_of(result), bool(result.known_faults)), []).append(result)
+        return [Fault(op, cause, results) for (op, cause, _), results in groups.items()]
 
     @property
     def failures(self) -> list[Result]:
         """The results that failed or ended in an error. An audit cannot choose inputs that would settle the rest."""
-        return [result for result in self.results if result.status in ("failed", "error")]
+        return [each for each in self.results if each.status in ("failed", "error") and not self._is_allowed(each)]
+
+    def _is_allowed(self, result: Result) -> bool:
+        return self.allows_known_faults and bool(result.known_faults)
 
     @property
     def passed(self) -> bool:
-        """Whether at least one call was judged to be right, and none to be wrong."""
+        """Whether at least one call was judged to be right, and there are no failures."""
         return not self.failures and any(result.status == "passed" for result in self.results)
 
     @property
@@ -80,19 +86,39 @@ class AuditReport(Report):
         counts = self.coverage.without_a_rule + Counter((each.op, reasons[each.op, each.status]) for each in undecided)
         return [f"{op}, {_calls(count)}: {reason}" for (op, reason), count in counts.most_common()]
 
+    def as_run(self) -> dict[str, Any]:
+        """An inconclusive call is sent as a skip, since it does not keep an audit from passing."""
+        results = [
+            result.model_dump()
+            | {"known_failure": result.status == "failed" and self._is_allowed(result)}
+            | ({"status": "skipped"} if result.status == "inconclusive" else {})
+            for result in self.results
+        ]
+        notes = [" ".join(self._coverage()), *self._origins(), *(f"Not judged: {each}" for each in self.not_judged)]
+        if len(notes) > MOST_SENTENCES:
+            notes[MOST_SENTENCES - 1 :] = [f"Not judged: {len(notes) - MOST_SENTENCES + 1} more ops."]
+        return {"results": results, "warnings": [note[:LONGEST_TEXT] for note in notes]}
+
     def __repr__(self) -> str:
-        parts = ["\n".join(self._summary()), *map(str, self.faults)]
+        # New faults first, and those on ordinary values before the others.
+        faults = sorted(self.faults, key=lambda each: (bool(each.results[0].known_faults), each.results[0].edge_only))
+        parts = ["\n".join([self._verdict(), *self._coverage()]), *map(str, faults)]
         parts += _section("Not judged", self.not_judged)
-        parts += _section("Values that are not finite", (f"The first {k} is in {at}" for k, at in self.first.items()))
+        parts += _section("Values that are not finite", self._origins())
         return "\n\n".join(parts)
 
-    def _summary(self) -> Iterator[str]:
-        coverage, counts = self.coverage, Counter(result.status for result in self.results)
+    def _origins(self) -> list[str]:
+        return [f"The first {kind} is in {origin}." for kind, origin in self.first.items()]
+
+    def _verdict(self) -> str:
         if not self.results:
-            yield "The audit did not pass, since it judged nothing."
-        else:
-            outcomes = ", ".join(f"{count:,} {status}" for status, count in counts.items())
-            yield f"The audit {'passed' if self.passed else 'did not pass'}: {outcomes}."
+            return "The audit did not pass, since it judged nothing."
+        counts = Counter("failed with a known fault" if each.known_faults else each.status for each in self.results)
+        outcomes = ", ".join(f"{count:,} {status}" for status, count in counts.items())
+        return f"The audit {'passed' if self.passed else 'did not pass'}: {outcomes}."
+
+    def _coverage(self) -> Iterator[str]:
+        coverage = self.coverage
         yield f"Of {_calls(coverage.calls)} with float results, {coverage.with_a_rule:,} have a rule."
         if self.results:
             share = 100 * coverage.judged_elements / coverage.elements

@@ -6,15 +6,14 @@ from typing import Any
 import torch
 
 from ...engine.devices.ids import card_id
+from ...engine.verdict.known_faults import known_faults_in
 from ...engine.verdict.place import Place
 from ...engine.verdict.policy import Policy
-from ...engine.verdict.result import Result
+from ...engine.verdict.result import AUDIT, Result
 from ...tracing.memory import dtype_of
 from ...tracing.trace import leaves
 from .calls import OpCall
 from .judging import Verdict
-
-_BACKEND = "audit"
 
 
 def named_result(verdict: Verdict, op: Any, place: Place, names: Counter[str]) -> Result:
@@ -40,11 +39,12 @@ def _of_call(result: Result, call: OpCall, op: Any, place: Place, names: Counter
     given = dict(leaves(call.arguments, ""))
     result.op, result.dtype, result.place = str(op.overloadpacket), result.dtype or dtype_of(first), place
     result.direction = "grad" if place.phase == "backward" else "forward"
-    result.backend, result.implementation = _BACKEND, f"PyTorch {torch.__version__}, {op}"
+    result.backend, result.implementation = AUDIT, f"PyTorch {torch.__version__}, {op}"
     result.device = card_id(first.device.index) if first.is_cuda else "cpu" if first.is_cpu else None
     result.shapes = {name: tuple(each.shape) for name, each in given.items() if isinstance(each, torch.Tensor)}
     result.shapes |= {f"out{position or ''}": tuple(each.shape) for position, each in call.results.items()}
     result.attrs = {name: repr(each) for name, each in given.items() if isinstance(each, int | float | str)}
+    result.known_faults = known_faults_in(result)
     name = f"{place.module or 'no module'}/{result.op}/{place.phase}"
     names[name] += 1
     result.check = name if names[name] == 1 else f"{name}/{names[name]}"

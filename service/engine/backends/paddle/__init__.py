@@ -24,6 +24,7 @@ _MISSING_KERNEL = re.compile(r"`(\w+)` is not registered|no kernels which are re
 
 class PaddleBackend(FrameworkBackend):
     name = "paddle"
+    package = "paddle"
     title = "Paddle"
     # The bindings of the kernels themselves, which take the ops' attributes as they are.
     modules = ("paddle._C_ops", "paddle._legacy_C_ops")

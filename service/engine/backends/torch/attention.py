@@ -19,12 +19,16 @@ def implementations_on(device: str) -> tuple[str, ...]:
     return IMPLEMENTATIONS[:2] if device == "cpu" else IMPLEMENTATIONS
 
 
-def kernel(implementation: str) -> Kernel:
+def kernel(implementation: str | None) -> Kernel:
+    """With no implementation named, PyTorch chooses."""
+
     def attention(torch: Library, t: Tensors, attrs: AttentionAttributes) -> Tensor:
         if attrs.softcap:
             raise Unsupported("PyTorch's scaled_dot_product_attention has no softcap.")
         q, k, v = t["Q"], t["K"], t["V"]
         options = _masking(torch, t, attrs) | {"scale": attrs.scale, "enable_gqa": q.shape[1] != k.shape[1]}
+        if implementation is None:
+            return torch.scaled_dot_product_attention(q, k, v, **options)
         choice, cudnn = import_module("torch.nn.attention"), import_module("torch").backends.cudnn
         # The backend turns cuDNN off for the sake of convolutions.
         cudnn.enabled = implementation == "cudnn_attention"

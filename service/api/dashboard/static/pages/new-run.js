@@ -37,6 +37,7 @@ function runForm(request, signal) {
 
   const text = (name, placeholder) => input(name, [request[name] ?? []].flat().join(", "), { placeholder });
   const choice = (name, choices) => select(name, choices, request[name]);
+  const allowance = (name) => select(name, [["", "fail the run"], ["true", "allowed"]], request[name] ? "true" : "");
   const labels = Object.entries(request.labels).map(([name, value]) => `${name}=${value}`);
   const form = h(
     "form",
@@ -67,6 +68,8 @@ function runForm(request, signal) {
         { class: "fields" },
         field("Leave out", text("exclude"), "Globs of checks."),
         field("Known failures", text("known_failures"), "Globs, such as torch:softmax.*"),
+        field("Known faults of libraries", allowance("allow_known_faults")),
+        field("Failures at edge values", allowance("allow_edge_failures"), "Infinity, NaN and extreme values."),
         field("Hosts", text("hosts", "all"), "Globs of host names."),
         field("Devices", text("devices", "all"), "Such as cpu, cuda:0"),
         field("Seed", text("seed", "0")),

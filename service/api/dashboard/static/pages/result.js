@@ -5,7 +5,7 @@ import { h } from "../core/dom.js";
 import { count, duration, exact, percent, rounded } from "../core/format.js";
 import { links } from "../core/links.js";
 import { live } from "../core/live.js";
-import { GRADES, badge, gradeBadge, resultBadge, toneOf } from "../parts/badges.js";
+import { AT_EDGES, GRADES, badge, gradeBadge, resultBadge, toneOf } from "../parts/badges.js";
 import { copyable } from "../parts/controls.js";
 import { histogram } from "../parts/histogram.js";
 import { code, facts, heading, muted, notice, panel, prose, retitle, table, warnings } from "../parts/layout.js";
@@ -27,6 +27,7 @@ export function resultPage({ id, index, signal }) {
     return [
       summary(result, check),
       result.search && searchPanel(result.search),
+      result.known_faults?.length > 0 && panel("Known faults", null, result.known_faults.map(knownFault)),
       result.findings.length > 0 && panel("Findings", null, result.findings.map(finding)),
       result.outputs.map(outputPanel),
       result.reproduce && panel("Reproduce", null, copyable(result.reproduce)),
@@ -53,6 +54,8 @@ function summary(result, check) {
       check && muted(prose(check.description)),
     ),
     result.reason && notice(toneOf(result.status), result.reason),
+    result.place && h("p", {}, `In ${placeInModel(result.place)}.`),
+    result.edge_only && h("p", {}, AT_EDGES),
     result.grade &&
       h(
         "p",
@@ -65,6 +68,11 @@ function summary(result, check) {
     warnings(result.warnings),
   );
 }
+
+const placeInModel = ({ module, phase, source }) => [module ?? "no module", phase, source].filter(Boolean).join(", ");
+
+const knownFault = ({ id, title, versions, workaround }) =>
+  facts({ [id]: prose(title), "Seen in": versions.join(", "), Workaround: prose(workaround) });
 
 function searchPanel({ seed, seconds, cases, trigger }) {
   const drawn = Object.entries(cases).map(([status, number]) => `${count(number)} ${status}`);

@@ -15,7 +15,7 @@ const ANY = ["", "any"];
 const STATUSES = [ANY, ["problems", "any problem"], "failed", "error", "inconclusive", "passed", "skipped"];
 const PLACES = { op: "Op", backend: "Backend", device: "Device", host: "Host" };
 
-export function resultsPage({ id, query: { status, check, cursor, ...rest }, signal }) {
+export function resultsPage({ id, query: { status, check, module, cursor, ...rest }, signal }) {
   const place = Object.fromEntries(Object.keys(PLACES).map((name) => [name, rest[name]]));
   const choices = (name, cells) => [
     ANY,
@@ -36,10 +36,8 @@ export function resultsPage({ id, query: { status, check, cursor, ...rest }, sig
   async function load() {
     const run = await get(`v1/runs/${id}`, { results: "none" }, signal);
     const kind = status === "problems" ? { problems: true } : { status };
-    return {
-      run,
-      ...(await get(`v1/runs/${run.id}/results`, { ...place, ...kind, check, cursor, limit: PAGE_SIZE }, signal)),
-    };
+    const wanted = { ...place, ...kind, check, module, cursor, limit: PAGE_SIZE };
+    return { run, ...(await get(`v1/runs/${run.id}/results`, wanted, signal)) };
   }
 
   const draw = ({ run, results, next }) => [
@@ -48,7 +46,7 @@ export function resultsPage({ id, query: { status, check, cursor, ...rest }, sig
       { class: "panel" },
       results.length ? resultTable(run.id, results, run.environment.hosts.length > 1) : muted("No result matches."),
     ),
-    pager(cursor, next, (page) => links.results(run.id, { ...place, status, check, cursor: page })),
+    pager(cursor, next, (page) => links.results(run.id, { ...place, status, check, module, cursor: page })),
   ];
 
   return [
@@ -58,6 +56,7 @@ export function resultsPage({ id, query: { status, check, cursor, ...rest }, sig
       field("Status", select("status", STATUSES, status)),
       selects.map((control) => field(PLACES[control.name], control)),
       field("Check", input("check", check, { placeholder: "its whole name" })),
+      module && field("Module", input("module", module)),
     ),
     live({ signal, load, draw, again: ({ run }) => isUnfinished(run) && 2000 }),
   ];

@@ -11,6 +11,7 @@ import { countList } from "../parts/counts.js";
 import { environmentPanel, postedPanel, requestPanel } from "../parts/environment.js";
 import { heading, muted, panel, retitle, table, warnings } from "../parts/layout.js";
 import { matrix, mergeCells } from "../parts/matrix.js";
+import { modulesPanel } from "../parts/modules.js";
 import { resultTable, where } from "../parts/result-table.js";
 import { isUnfinished, runSummary } from "../parts/run-summary.js";
 import { twinsPanel } from "../parts/twins.js";
@@ -46,11 +47,13 @@ export function runPage({ id: askedId, query, signal }) {
       get(`v1/runs/${id}/matrix`, {}, signal),
       get(`v1/runs/${id}/results`, { problems: true, limit: PROBLEMS_SHOWN }, signal),
     ]);
-    shown = { run, cells, problems };
+    const isAudit = cells.some(({ backend }) => backend === "audit");
+    const modules = isAudit ? (await get(`v1/runs/${id}/modules`, {}, signal)).cells : [];
+    shown = { run, cells, problems, modules };
     return shown;
   }
 
-  function draw({ run, cells, problems }) {
+  function draw({ run, cells, problems, modules }) {
     const hasHosts = run.environment.hosts.length > 1;
     const toResults = (filter) => links.results(id, filter);
     return [
@@ -68,6 +71,7 @@ export function runPage({ id: askedId, query, signal }) {
           problems.next && h("a", { href: toResults({ status: "problems" }) }, "All problems"),
           resultTable(id, problems.results, hasHosts),
         ),
+      modules.length > 0 && modulesPanel(modules, toResults),
       hasHosts && cells.length > 0 && hostsPanel(id, cells),
       cells.length > 0 && matrixPanel(id, cells, host, chooseHost),
       h(

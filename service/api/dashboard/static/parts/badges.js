@@ -33,4 +33,6 @@ export function resultBadge({ status, known_failure: isKnown }) {
   return statusBadge(status);
 }
 
+export const AT_EDGES = "It fails only at infinity, NaN, subnormals or the ends of the range.";
+
 export const gradeBadge = (grade) => grade && h("span", { class: `grade ${grade}`, title: GRADES[grade] }, grade);

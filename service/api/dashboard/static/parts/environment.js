@@ -17,6 +17,8 @@ export function requestPanel(request) {
     Devices: list(request.devices),
     Hosts: list(request.hosts),
     "Known failures": list(request.known_failures),
+    "Known faults of libraries": request.allow_known_faults && "allowed",
+    "Failures at edge values": request.allow_edge_failures && "allowed",
     "Required grade": request.require,
     Subnormals: request.subnormals,
     Rounding: request.rounding,

@@ -3,7 +3,7 @@
 import { h } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { links } from "../core/links.js";
-import { gradeBadge, resultBadge } from "./badges.js";
+import { AT_EDGES, gradeBadge, resultBadge } from "./badges.js";
 import { muted, prose, table } from "./layout.js";
 
 const LONGEST_UNBROKEN = 60;
@@ -22,6 +22,13 @@ function elementsColumn(results, field) {
   return results.some(total) && ((result) => total(result) > 0 && count(total(result)));
 }
 
+function failsOn({ status, edge_only: isEdgeOnly }) {
+  return status === "failed" && (isEdgeOnly ? h("span", { title: AT_EDGES }, "edge values") : "ordinary values");
+}
+
+// Results that an earlier release stored have no `known_faults`.
+const knownFaults = ({ known_faults: faults = [] }) => faults.map(({ id }) => id).join(", ");
+
 export function resultTable(runId, results, showsHost) {
   const cause = ({ findings, reason }) =>
     findings.find((finding) => finding.fails)?.message ?? reason ?? findings[0]?.message;
@@ -29,6 +36,8 @@ export function resultTable(runId, results, showsHost) {
     Check: (result) => checkLink(result.check, links.result(runId, result.index)),
     Backend: (result) => where(result, showsHost),
     Status: resultBadge,
+    "Fails on": results.some((result) => result.edge_only) && failsOn,
+    "Known fault": results.some(knownFaults) && knownFaults,
     Grade: (result) => gradeBadge(result.grade),
     "Not judged": elementsColumn(results, "unjudged"),
     Unproven: elementsColumn(results, "unproven"),
