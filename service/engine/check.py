@@ -15,6 +15,7 @@ from .floats.formats import Array
 from .tensors.digests import digest_all
 from .verdict.batch_invariance import BatchTrial
 from .verdict.judge import judge, require_outputs, worst_implementation, worst_of
+from .verdict.known_faults import known_faults_in
 from .verdict.notes import untested_layout
 from .verdict.policy import Policy
 from .verdict.report import Finding
@@ -147,4 +148,6 @@ def run_check(
     repeat: int = 1,
 ) -> Result:
     """Generates a named check's inputs from `seed`, runs them on a backend, and gives the verdict."""
-    return run_case(check.case(seed), backend, device, policy, repeat, check=check.name, seed=seed)[0]
+    result = run_case(check.case(seed), backend, device, policy, repeat, check=check.name, seed=seed)[0]
+    result.known_faults = known_faults_in(result)
+    return result

@@ -36,6 +36,7 @@ class Entry(BaseModel):
     checks: list[str]
     checks_on_some_cpus: list[str] = []
     aten: list[str] = []
+    has_short_sums: bool = False
     dtypes: list[str]
     outcome: Literal["wrong", "loose", "inconclusive", "error"]
     outputs: list[str] = ["*"]
@@ -53,7 +54,7 @@ class Entry(BaseModel):
         if self.needs == "default settings" and result.backend == "torch":
             return False
         if result.backend == AUDIT:
-            return result.op in self.aten
+            return any(each.startswith(f"{result.op}:") for each in self.aten)
         globs = [*self.checks, *self.checks_on_some_cpus]
         if result.search:
             return matches(result.op, [glob.partition(".")[0] for glob in globs]) and self.outcome != "inconclusive"
@@ -62,8 +63,12 @@ class Entry(BaseModel):
     def explains(self, result: Result, output: str, grade: str) -> bool:
         """Says whether one output fails in this fault's way."""
         found = {each.cause for each in result.findings if each.fails and each.output == output} or {UNNAMED}
-        names = self.outputs if result.backend != AUDIT else ["*"]
-        return grade == self.outcome and matches(output, names) and found <= set(self.causes)
+        if grade != self.outcome or not found <= set(self.causes):
+            return False
+        if result.backend != AUDIT:
+            return matches(output, self.outputs)
+        # On a model's values, the loose interval of a long sum holds almost anything.
+        return matches(f"{result.op}:{output}", self.aten) and (self.has_short_sums or UNNAMED not in found)
 
 
 @cache

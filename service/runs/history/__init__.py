@@ -86,7 +86,7 @@ class History:
     def results(
         self, run_id: str, which: Which, equal: Mapping[str, str | int], after: int, limit: int
     ) -> list[tuple[int, str]]:
-        """Gives the index and JSON of results past index `after`, with the Outcome's fields, or `module`, in `equal`."""
+        """Gives the index and JSON of results past index `after`. `equal` has fields of Outcome, or `module`."""
         conditions = " AND ".join([_WHICH[which], *(f"{_FILTERS[field]} = ?" for field in equal)])
         query = f"SELECT position, result FROM results WHERE run = ? AND position > ? AND {conditions}"
         with self._database.reading() as db:

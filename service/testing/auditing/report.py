@@ -16,7 +16,7 @@ _PLACES_SHOWN = 5
 
 @dataclass(frozen=True)
 class Fault:
-    """The failed calls of one op that have one cause."""
+    """The calls of one op that are wrong, or err far more than their roundings explain, for one cause."""
 
     op: str
     cause: str
@@ -61,14 +61,16 @@ class AuditReport(Report):
     def faults(self) -> list[Fault]:
         groups: dict[tuple[str, str, bool], list[Result]] = {}
         for result in self.results:
-            if result.status == "failed":
+            if result.status == "failed" or _errs_too_much(result):
                 groups.setdefault((result.op, cause_of(result), bool(result.known_faults)), []).append(result)
         return [Fault(op, cause, results) for (op, cause, _), results in groups.items()]
 
     @property
     def failures(self) -> list[Result]:
-        """The results that failed or ended in an error. An audit cannot choose inputs that would settle the rest."""
-        return [each for each in self.results if each.status in ("failed", "error") and not self._is_allowed(each)]
+        """The results that keep it from passing."""
+        return [
+            each for each in self.results if not (each.status == "passed" or _is_open(each) or self._is_allowed(each))
+        ]
 
     def _is_allowed(self, result: Result) -> bool:
         return self.allows_known_faults and bool(result.known_faults)
@@ -81,17 +83,17 @@ class AuditReport(Report):
     @property
     def not_judged(self) -> list[str]:
         """A sentence for each op and reason."""
-        undecided = [result for result in self.results if result.status not in ("passed", "failed")]
+        undecided = [result for result in self.results if result.status == "error" or _is_open(result)]
         reasons = {(result.op, result.status): f"{result.status}: {result.reason}" for result in reversed(undecided)}
         counts = self.coverage.without_a_rule + Counter((each.op, reasons[each.op, each.status]) for each in undecided)
         return [f"{op}, {_calls(count)}: {reason}" for (op, reason), count in counts.most_common()]
 
     def as_run(self) -> dict[str, Any]:
-        """An inconclusive call is sent as a skip, since it does not keep an audit from passing."""
+        """A call that its values leave open is sent as a skip, since it does not keep an audit from passing."""
         results = [
             result.model_dump()
             | {"known_failure": result.status == "failed" and self._is_allowed(result)}
-            | ({"status": "skipped"} if result.status == "inconclusive" else {})
+            | ({"status": "skipped"} if _is_open(result) else {})
             for result in self.results
         ]
         notes = [" ".join(self._coverage()), *self._origins(), *(f"Not judged: {each}" for each in self.not_judged)]
@@ -125,8 +127,20 @@ class AuditReport(Report):
             yield f"Judged: {_calls(len(self.results))}, and {share:.3g}% of all elements."
 
 
+def _errs_too_much(result: Result) -> bool:
+    """Of the reasons for `inconclusive`, only an error far above that of eager code is about no single element."""
+    is_all_proven = bool(result.outputs) and not any(each.unproven or each.unjudged for each in result.outputs)
+    return result.status == "inconclusive" and is_all_proven
+
+
+def _is_open(result: Result) -> bool:
+    """Says whether a call's values allow no verdict, as where a sum cancels. An audit cannot choose other values."""
+    return result.status == "inconclusive" and not _errs_too_much(result)
+
+
 def cause_of(result: Result) -> str:
-    return next((finding.cause for finding in result.findings if finding.fails), "cause unknown")
+    otherwise = "an excess of error" if _errs_too_much(result) else "cause unknown"
+    return next((finding.cause for finding in result.findings if finding.fails), otherwise)
 
 
 def _calls(count: int) -> str:

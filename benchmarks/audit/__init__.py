@@ -1,0 +1,1 @@
+"""Audits of whole models: `python -m benchmarks.audit`."""

@@ -1,0 +1,91 @@
+"""Scores audits on planted faults, and on two public language models, which it downloads."""
+
+import argparse
+import multiprocessing
+import os
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
+
+import torch
+
+from benchmarks.audit.models import Vision, made, train
+from benchmarks.audit.planted import FAULTS, blamed
+from benchmarks.timing import memory_mib, seconds, within
+from bf16check.testing import audit
+
+SMOL, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"
+TEXT = "A sum that is kept in sixteen bits stops growing once its terms fall below half a step of the total. " * 4
+
+
+def score_planted():
+    right = 0
+    for fault in FAULTS:
+        found = blamed(fault)
+        if found == {(fault.op, fault.module, fault.phase)}:
+            right += 1
+        else:
+            print(f"MISSED {fault.name}, in {fault.op} of {fault.module}: blamed {found or 'nothing'}", flush=True)
+    print(f"Blamed on the right op and module, and nothing else: {right} of {len(FAULTS)} (target: all)")
+    return right == len(FAULTS)
+
+
+def _step(name, dtype, is_audited):
+    """Gives the seconds and the peak memory of a first training step on 64 tokens, and its report."""
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    torch.manual_seed(0)
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype).train()
+    ids = AutoTokenizer.from_pretrained(name)(TEXT, return_tensors="pt").input_ids[:, :64]
+    optimiser = torch.optim.AdamW(model.parameters())
+
+    def step():
+        model(ids, labels=ids).loss.backward()
+        optimiser.step()
+
+    with audit(allow_known_faults=True) if is_audited else nullcontext() as report:
+        taken = seconds(step)
+    return taken, memory_mib(os.getpid(), "VmHWM"), report
+
+
+def _in_a_new_process(*arguments):
+    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_step, *arguments).result()
+
+
+def _is_covered(name, report):
+    print(f"\n{name}\n{report!r}\n")
+    without = 100 * (1 - report.coverage.with_a_rule / report.coverage.calls)
+    return within("Calls without a rule", without, 1, "%") and report.passed
+
+
+def score_models():
+    model = made(Vision)
+    with audit(allow_known_faults=True) as report:
+        train(model)
+    are_met = [_is_covered("A small convolutional net", report)]
+    are_met.append(_is_covered(GPT2, _in_a_new_process(GPT2, torch.bfloat16, True)[2]))
+    audited, peak, report = _in_a_new_process(SMOL, torch.bfloat16, True)
+    are_met.append(_is_covered(SMOL, report))
+    plain, plain_peak, _ = _in_a_new_process(SMOL, torch.bfloat16, False)
+    wide = _in_a_new_process(SMOL, torch.float32, False)[0]
+    print(f"Its step takes {wide:.1f} s in float32, {plain:.1f} s in bfloat16, and {audited:.1f} s under audit")
+    are_met.append(within("The audited step, against the step in float32", audited / wide, 3))
+    print(f"What the audit adds, against the step in float32: {(audited - plain) / wide:.2f}×")
+    are_met.append(within("Memory that the audit adds", (peak - plain_peak) / 1024, 1, " GiB"))
+    return all(are_met)
+
+
+PARTS = {"planted": score_planted, "models": score_models}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=PARTS)
+    only = parser.parse_args().only
+    are_met = [score() for name, score in PARTS.items() if only in (None, name)]
+    return int(not all(are_met))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
