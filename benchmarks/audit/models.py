@@ -45,9 +45,10 @@ class Vision(nn.Module):
         self.max_pool, self.conv2, self.group_norm = nn.MaxPool2d(2), nn.Conv2d(8, 12, 3), nn.GroupNorm(4, 12)
         self.tanh, self.avg_pool, self.flatten = nn.Tanh(), nn.AvgPool2d(2), nn.Flatten()
         self.head = nn.Linear(12 * 7 * 7, 10)
+        self.images = nn.Buffer(torch.randn(BATCH, 3, 32, 32))
 
     def forward(self):
-        x = torch.randn(BATCH, 3, 32, 32).to(self.head.weight.dtype)
+        x = self.images
         for layer in self.children():
             x = layer(x)
         return functional.cross_entropy(x.float(), torch.randint(10, (BATCH,)))

@@ -59,3 +59,21 @@ def test_a_comparison(page, expect, http, run_id):
     expect(region(page, "Verdict")).to_contain_text("Posted by ctest")
     expect(region(page, "New failures").get_by_role("link", name=ODD_NAME)).to_be_visible()
     expect(region(page, "Lost coverage").get_by_role("link", name=LONG_NAME)).to_be_visible()
+
+
+def test_an_audit_is_shown_by_module_with_its_edges_and_known_faults(page, expect, http):
+    def call(name, module, **fields):
+        return {"check": name, "backend": "audit", "place": {"phase": "backward", "module": module}, **fields}
+
+    fault = {"id": "torch-7", "title": "It adds <b>badly", "versions": ["2.13.0"], "workaround": "Use float32"}
+    failed = call("a", "Net.<i>norm", op="aten.relu", status="failed", edge_only=True, known_faults=[fault])
+    passed = [call(name, name, op="aten.relu", status="passed") for name in ("Net.0", "Net.1")]
+    page.goto(f"/#/runs/{post(http, *passed, failed)}")
+    expect(region(page, "Problems")).to_contain_text("edge values")
+    expect(region(page, "By module").locator("tbody tr").first).to_contain_text("Net.<i>norm")
+    assert_fits_and_is_legible(page)
+    region(page, "By module").get_by_role("link", name="aten.relu").first.click()
+    expect(page.locator("tbody tr")).to_have_count(1)
+    page.get_by_role("link", name="a", exact=True).click()
+    expect(region(page, "Summary")).to_contain_text("In Net.<i>norm, backward.")
+    expect(region(page, "Known faults")).to_contain_text("It adds <b>badly")

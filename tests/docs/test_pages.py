@@ -74,7 +74,7 @@ def test_python_examples_print_what_the_page_shows(example):
 
 
 @pytest.mark.extras
-@pytest.mark.parametrize("page", ["docs/sizes.md", "docs/search.md", "docs/attention.md"])
+@pytest.mark.parametrize("page", ["docs/sizes.md", "docs/search.md", "docs/attention.md", "docs/audit.md"])
 def test_a_pages_example_prints_what_it_shows(page):
     assert_shows(run_python(blocks(page, "python")[0]), blocks(page, "text")[0])
 

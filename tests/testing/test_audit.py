@@ -46,16 +46,19 @@ def test_a_training_step_has_no_false_alarm_and_keeps_its_results(kind, dtype, o
     assert all(map(torch.equal, plain.state_dict().values(), model.state_dict().values()))
 
 
-@pytest.mark.parametrize("fault", [FAULTS[n] for n in (0, 1, 6, 10, 12, 22, 26, 28)], ids=lambda each: each.name)
+@pytest.mark.parametrize(
+    "fault", [FAULTS[n] for n in (0, 1, 6, 10, 12, 22, 24, 25, 26, 28)], ids=lambda each: each.name
+)
 def test_a_planted_fault_is_blamed_on_its_op_and_module_alone(fault):
     assert blamed(fault) == {(fault.op, fault.module, fault.phase)}
 
 
 def test_parts_of_every_op_are_cut_where_they_are_independent(monkeypatch):
     monkeypatch.setattr(parts, "_SAMPLE", 200)
+    models = [made(kind, torch.float32) for kind in (Language, Vision)]
     with audit(allow_known_faults=True) as report:
-        for kind in (Language, Vision):
-            train(made(kind, torch.float32))
+        for model in models:
+            train(model)
     assert report.passed, report
     assert report.coverage.with_a_rule == report.coverage.calls
 
@@ -85,13 +88,13 @@ def test_the_default_states_its_share_and_everything_finds_one_element(monkeypat
 def test_a_known_fault_is_named_and_another_cause_in_that_op_is_not():
     norm, x = nn.LayerNorm(64).bfloat16(), randn(2048, 64).requires_grad_()
     with audit() as report:
-        norm(x).backward(x.detach() + 1)
+        norm(x).backward(x.detach().flip(0) + 1)
     [fault] = report.faults
     assert (report.passed, fault.cause, fault.modules) == (False, "low_precision_accumulation", ["LayerNorm"])
     assert "Known fault torch-7" in repr(report)
     assert "test_audit.py:" in fault.results[0].place.source
     with faulty("native_layer_norm_backward", x.shape, scaled(1.1), "backward"), audit(allow_known_faults=True) as new:
-        norm(x).backward(x.detach() + 1)
+        norm(x).backward(x.detach().flip(0) + 1)
     assert [each.known_faults for each in new.failures] == [[]]
 
 

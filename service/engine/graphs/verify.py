@@ -15,7 +15,7 @@ from ..tensors.json import read_json_tensor
 from ..tensors.specs import TensorSpec
 from ..verdict.judge import OutputVerdict, conclude, judge_output
 from ..verdict.policy import Policy
-from ..verdict.result import Result
+from ..verdict.result import IN_DOUBT_TOO, Result
 from .cost import admit
 from .evaluation import Evaluation
 from .excess import excess_error
@@ -37,7 +37,11 @@ def verify_graph(graph: Graph, tensors: Mapping[str, Any], policy: Policy, limit
     case = _case(program, arrays)
     inputs_sha256 = start_digest_all(case.tensors)
     verdicts = [_judge(case, name, evaluation, arrays[name], policy) for name, evaluation in evaluations.items()]
-    return conclude(case, verdicts, policy, inputs_sha256=inputs_sha256())
+    result = conclude(case, verdicts, policy, inputs_sha256=inputs_sha256())
+    if result.status == "failed":
+        unexplained = [each for each in verdicts if not (each.failure or each.report.unproven or each.report.unjudged)]
+        result.warnings += [f"{IN_DOUBT_TOO} {each.doubt}" for each in unexplained if each.doubt]
+    return result
 
 
 def _judge(case: Case, name: str, evaluation: Evaluation, output: Array, policy: Policy) -> OutputVerdict:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from ...globs import matches
 from .report import KnownFault
-from .result import AUDIT, Result
+from .result import AUDIT, IN_DOUBT_TOO, Result
 
 UNNAMED = "unnamed"
 """Stands among `causes` for an output that fails with no finding."""
@@ -79,20 +79,18 @@ def entries() -> list[Entry]:
 
 def known_faults_in(result: Result) -> list[KnownFault]:
     """Gives the known faults that together explain all that is wrong in a Result, or none if anything is left."""
-    if result.status in ("passed", "skipped"):
+    if result.status in ("passed", "skipped") or any(each.startswith(IN_DOUBT_TOO) for each in result.warnings):
         return []
     candidates = [entry for entry in entries() if entry.covers(result)]
     if result.status == "failed":
         blamed = {each.output for each in result.findings if each.fails}
         grades = {each.name: each.grade for each in result.outputs if each.outside or each.name in blamed}
         found = [
-            next((entry for entry in candidates if entry.explains(result, name, grades.get(name, ""))), None)
+            [entry for entry in candidates if entry.explains(result, name, grades.get(name, ""))]
             for name in [*grades, *(blamed - grades.keys())]
         ]
     else:
         of_status = [entry for entry in candidates if entry.outcome == result.status]
-        found = [next((entry for entry in of_status if re.search(entry.message, result.reason or "")), None)]
-    by_id = {entry.id: entry for entry in found if entry}
-    if None in found:
-        return []
+        found = [[entry for entry in of_status if re.search(entry.message, result.reason or "")]]
+    by_id = {entry.id: entry for of_output in found for entry in of_output} if all(found) else {}
     return [KnownFault(id=id, title=e.title, versions=e.versions, workaround=e.workaround) for id, e in by_id.items()]

@@ -98,11 +98,8 @@ def _for_one_tensor(op: Any) -> Any:
     if packet is None or "out" in overload or (name.startswith("addc") and overload == "Tensor"):
         return None
     kind = "Scalar" if overload.startswith("Scalar") else "Tensor"
-    choices = {"Scalar": ("Scalar", "Tensor_Scalar", "default"), "Tensor": ("Tensor", "Tensor_Tensor", "default")}[kind]
-    if overload == "ScalarAndTensor":
-        choices = ("Scalar",)
-    elif name.startswith("pow") and kind == "Scalar":
-        choices = ("Scalar",) if name == "pow_" else ("Tensor_Scalar",)
+    # pow.Scalar has a number as its base.
+    choices = [kind] if overload == "ScalarAndTensor" else [f"Tensor_{kind}", kind, "default"]
     return next((getattr(packet, each) for each in choices if each in packet.overloads()), None)
 
 

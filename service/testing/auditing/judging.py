@@ -83,7 +83,7 @@ def _about_the_op(refusal: str) -> str:
 
 
 def _function(call: OpCall) -> Callable[..., Any]:
-    return reference_of(call.op) or call.op  # type: ignore[no-any-return]
+    return reference_of(call.op) or call.op
 
 
 def _case(call: OpCall, function: Callable[..., Any]) -> GraphCase:

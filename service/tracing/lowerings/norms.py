@@ -33,7 +33,7 @@ class _Norm:
         if epsilon is None:
             of_x, normalised = self._from_saved(weighted, mean, inverse)
         else:
-            attrs = self.attrs | {"epsilon": epsilon}
+            attrs: dict[str, Any] = self.attrs | {"epsilon": epsilon}
             of_x, normalised = x.apply("layer_norm_gradient", weighted, **attrs), x.apply("layer_norm", **attrs)
         return _wanted([of_x, *self.of_weights(upstream, normalised)], wanted)
 
@@ -130,9 +130,9 @@ def _batch_norm_backward(call: Call, upstream: Value, x: Value, weight: Value | 
     is_cudnn = "epsilon" in call.given
     norm = _batch(upstream if is_cudnn else x, call.given["epsilon" if is_cudnn else "eps"])
     if is_cudnn:
-        return norm.backward(x, weight, *rest[2:4], [True] * 3)  # It takes x first, and only runs in training.
+        return norm.backward(x, weight, rest[2], rest[3], [True] * 3)  # It takes x first, and only runs in training.
     if call.given["train"]:
-        return norm.backward(upstream, weight, *rest[2:4], rest[-1])
+        return norm.backward(upstream, weight, rest[2], rest[3], rest[-1])
     upstream, (mean, inverse) = upstream.reshape(norm.x.shape), _running(norm, *rest[:2])
     of_x = upstream * inverse * weight.reshape(norm.weight_shape) if weight else upstream * inverse
     return _wanted([of_x, *norm.of_weights(upstream, (norm.x - mean) * inverse)], rest[-1])
