@@ -17,7 +17,6 @@ PATH = Path(__file__).parents[2] / "docs" / "libraries.md"
 PAGE = PATH.read_text()
 TITLES = {"torch": "PyTorch", "paddle": "Paddle", "onednn": "oneDNN"}
 SECTIONS = {(library, None): f"Faults in {title}" for library, title in TITLES.items()} | {
-    ("torch", "default settings"): "PyTorch with its default settings",
     ("onednn", "AVX-512"): "oneDNN with AVX-512",
 }
 DTYPE_GROUPS = {("bfloat16", "float16"): "16-bit", ("bfloat16", "float16", "float32"): "any"}

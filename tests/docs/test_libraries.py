@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 
 import pytest
 
+from bf16check.engine.backends import BACKENDS
 from bf16check.engine.backends.onednn.api import library_path
 from bf16check.engine.devices.cpu import probe_cpu
 from tests.docs.library_faults import (
@@ -76,9 +77,9 @@ def assert_snippets_show_their_faults(library, needs, **environment):
 
 @pytest.mark.extras
 @pytest.mark.skipif(not HAS_AVX2, reason="Some faults lie in the libraries' AVX2 kernels.")
-@pytest.mark.parametrize(("library", "needs"), [*((each, None) for each in TITLES), ("torch", "default settings")])
-def test_each_snippet_shows_its_fault(library, needs):
-    assert_snippets_show_their_faults(library, needs)
+@pytest.mark.parametrize("library", TITLES)
+def test_each_snippet_shows_its_fault(library):
+    assert_snippets_show_their_faults(library, None)
 
 
 @pytest.mark.extras
@@ -98,7 +99,8 @@ def test_standard_finds_the_documented_faults_and_no_others(backend, environment
     results = json.loads(python(RUN_STANDARD, backend, **environment).splitlines()[-1])
     unpassed = [result for result in results if result["status"] not in ("passed", "skipped")]
     assert [result for result in unpassed if not result["known"]] == []
-    assert sum(result["status"] == "passed" for result in results) > len(results) / 4
+    of_its_ops = [result for result in results if result["check"].partition(".")[0] in BACKENDS[backend].ops]
+    assert sum(result["status"] == "passed" for result in of_its_ops) > len(of_its_ops) / 4
     if HAS_AVX2 and not environment:
         not_shown = [
             glob

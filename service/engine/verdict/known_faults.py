@@ -32,7 +32,7 @@ class Entry(BaseModel):
     versions: list[str]
     trigger: str
     workaround: str
-    needs: Literal["AVX-512", "default settings"] | None = None
+    needs: Literal["AVX-512"] | None = None
     checks: list[str]
     checks_on_some_cpus: list[str] = []
     aten: list[str] = []
@@ -41,6 +41,7 @@ class Entry(BaseModel):
     outcome: Literal["wrong", "loose", "inconclusive", "error"]
     outputs: list[str] = ["*"]
     causes: list[str] = []
+    edge_only: bool = False
     message: str = ""
 
     @property
@@ -50,8 +51,6 @@ class Entry(BaseModel):
     def covers(self, result: Result) -> bool:
         """Says whether the fault is known to reach this kernel. All were seen on a CPU."""
         if result.backend not in _BACKENDS[self.library] or result.device != "cpu" or result.dtype not in self.dtypes:
-            return False
-        if self.needs == "default settings" and result.backend == "torch":
             return False
         if result.backend == AUDIT:
             return any(each.startswith(f"{result.op}:") for each in self.aten)
@@ -63,7 +62,7 @@ class Entry(BaseModel):
     def explains(self, result: Result, output: str, grade: str) -> bool:
         """Says whether one output fails in this fault's way."""
         found = {each.cause for each in result.findings if each.fails and each.output == output} or {UNNAMED}
-        if grade != self.outcome or not found <= set(self.causes):
+        if grade != self.outcome or not found <= set(self.causes) or (self.edge_only and not result.edge_only):
             return False
         if result.backend != AUDIT:
             return matches(output, self.outputs)

@@ -9,6 +9,9 @@ from ..base import Backend, Unsupported
 from ..frameworks import Kernel, Library, Tensor, Tensors
 from .backend import TorchBackend
 
+# Their calls depend on the values of the learning rate and the step, so they cannot be compiled whole.
+_OPTIMISERS = ("sgd", "adamw")
+
 
 class DefaultTorchBackend(TorchBackend):
     """It leaves oneDNN, cuDNN, TF32 and the choice of an attention kernel as the process has them."""
@@ -30,7 +33,7 @@ class CompiledTorchBackend(DefaultTorchBackend):
 
     @property
     def kernels(self) -> Mapping[str, Kernel]:  # type: ignore[override]
-        return {op: partial(_compiled, kernel) for op, kernel in super().kernels.items()}
+        return {op: partial(_compiled, kernel) for op, kernel in super().kernels.items() if op not in _OPTIMISERS}
 
 
 def _compiled(kernel: Kernel, library: Library, tensors: Tensors, attrs: Any) -> Tensor | Tensors:

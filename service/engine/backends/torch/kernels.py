@@ -79,7 +79,7 @@ def _layer_norm(torch: Library, t: Tensors, attrs: LayerNormAttributes) -> Tenso
         weights = [torch.narrowed(weight, x) for weight in weights]
     y, mean, _ = torch.native_layer_norm(x, shape, *weights, attrs.epsilon)
     # PyTorch keeps the inverse deviation, so there is no Variance to give.
-    return {"Y": y, "Mean": (mean.float() if mean.element_size() < 4 else mean).view(x.shape[: attrs.begin_norm_axis])}
+    return {"Y": y, "Mean": (mean.float() if mean.element_size() < 8 else mean).view(x.shape[: attrs.begin_norm_axis])}
 
 
 def _rms_norm(torch: Library, t: Tensors, attrs: LayerNormAttributes) -> Tensor:
