@@ -3,9 +3,12 @@
 import argparse
 import multiprocessing
 import os
+import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import torch
 
@@ -30,8 +33,8 @@ def score_planted():
     return right == len(FAULTS)
 
 
-def _step(name, dtype, is_audited):
-    """Gives the seconds and the peak memory of a first training step on 64 tokens, and its report."""
+def _step(name, dtype, folder=None):
+    """Gives the seconds and the peak memory of a first training step on 64 tokens. With a folder, it is audited."""
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
     torch.manual_seed(0)
@@ -43,7 +46,7 @@ def _step(name, dtype, is_audited):
         model(ids, labels=ids).loss.backward()
         optimiser.step()
 
-    with audit(allow_known_faults=True) if is_audited else nullcontext() as report:
+    with audit(allow_known_faults=True, save=folder) if folder else nullcontext() as report:
         taken = seconds(step)
     return taken, memory_mib(os.getpid(), "VmHWM"), report
 
@@ -59,16 +62,31 @@ def _is_covered(name, report):
     return within("Calls without a rule", without, 1, "%") and report.passed
 
 
+def _are_confirmed(folder):
+    """Each saved script must fail on its own assertion, with PyTorch alone."""
+    runs = [
+        subprocess.run([sys.executable, each], capture_output=True, text=True) for each in Path(folder).glob("*.py")
+    ]
+    confirmed = sum("A correct kernel gives" in each.stderr for each in runs)
+    print(f"Faults that PyTorch alone shows: {confirmed} of {len(runs)}")
+    return confirmed == len(runs)
+
+
 def score_models():
+    with TemporaryDirectory() as folder:
+        return _score_models(folder) & _are_confirmed(folder)
+
+
+def _score_models(folder):
     model = made(Vision)
-    with audit(allow_known_faults=True) as report:
+    with audit(allow_known_faults=True, save=folder) as report:
         train(model)
     are_met = [_is_covered("A small convolutional net", report)]
-    are_met.append(_is_covered(GPT2, _in_a_new_process(GPT2, torch.bfloat16, True)[2]))
-    audited, peak, report = _in_a_new_process(SMOL, torch.bfloat16, True)
+    are_met.append(_is_covered(GPT2, _in_a_new_process(GPT2, torch.bfloat16, folder)[2]))
+    audited, peak, report = _in_a_new_process(SMOL, torch.bfloat16, folder)
     are_met.append(_is_covered(SMOL, report))
-    plain, plain_peak, _ = _in_a_new_process(SMOL, torch.bfloat16, False)
-    wide = _in_a_new_process(SMOL, torch.float32, False)[0]
+    plain, plain_peak, _ = _in_a_new_process(SMOL, torch.bfloat16)
+    wide = _in_a_new_process(SMOL, torch.float32)[0]
     print(f"Its step takes {wide:.1f} s in float32, {plain:.1f} s in bfloat16, and {audited:.1f} s under audit")
     are_met.append(within("The audited step, against the step in float32", audited / wide, 3))
     print(f"What the audit adds, against the step in float32: {(audited - plain) / wide:.2f}×")

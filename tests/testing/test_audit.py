@@ -90,7 +90,7 @@ def test_a_known_fault_is_named_and_another_cause_in_that_op_is_not():
     with audit() as report:
         norm(x).backward(x.detach().flip(0) + 1)
     [fault] = report.faults
-    assert (report.passed, fault.cause, fault.modules) == (False, "low_precision_accumulation", ["LayerNorm"])
+    assert (report.passed, fault.op, fault.modules) == (False, "aten.native_layer_norm_backward", ["LayerNorm"])
     assert "Known fault torch-7" in repr(report)
     assert "test_audit.py:" in fault.results[0].place.source
     with faulty("native_layer_norm_backward", x.shape, scaled(1.1), "backward"), audit(allow_known_faults=True) as new:

@@ -15,7 +15,7 @@ from ..tensors.json import read_json_tensor
 from ..tensors.specs import TensorSpec
 from ..verdict.judge import OutputVerdict, conclude, judge_output
 from ..verdict.policy import Policy
-from ..verdict.result import IN_DOUBT_TOO, Result
+from ..verdict.result import Result
 from .cost import admit
 from .evaluation import Evaluation
 from .excess import excess_error
@@ -39,8 +39,7 @@ def verify_graph(graph: Graph, tensors: Mapping[str, Any], policy: Policy, limit
     verdicts = [_judge(case, name, evaluation, arrays[name], policy) for name, evaluation in evaluations.items()]
     result = conclude(case, verdicts, policy, inputs_sha256=inputs_sha256())
     if result.status == "failed":
-        unexplained = [each for each in verdicts if not (each.failure or each.report.unproven or each.report.unjudged)]
-        result.warnings += [f"{IN_DOUBT_TOO} {each.doubt}" for each in unexplained if each.doubt]
+        result.warnings += [f"In doubt too: {each.doubt}" for each in verdicts if each.report.has_excess_error]
     return result
 
 
@@ -49,7 +48,9 @@ def _judge(case: Case, name: str, evaluation: Evaluation, output: Array, policy:
     verdict = judge_output(case, name, formula, output, policy, hypotheses(formula))
     if verdict.failure or verdict.doubt or verdict.report.correctly_rounded == 1:
         return verdict
-    return verdict._replace(doubt=excess_error(name, formula, output, policy))
+    doubt = excess_error(name, formula, output, policy)
+    verdict.report.has_excess_error = doubt is not None
+    return verdict._replace(doubt=doubt)
 
 
 def _slots(program: Program) -> dict[str, Step]:

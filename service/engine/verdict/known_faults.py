@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Collection
 from functools import cache
 from importlib.resources import files
 from typing import Literal
@@ -10,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from ...globs import matches
 from .report import KnownFault
-from .result import AUDIT, IN_DOUBT_TOO, Result
+from .result import AUDIT, Result
 
 UNNAMED = "unnamed"
 """Stands among `causes` for an output that fails with no finding."""
@@ -36,7 +37,6 @@ class Entry(BaseModel):
     checks: list[str]
     checks_on_some_cpus: list[str] = []
     aten: list[str] = []
-    has_short_sums: bool = False
     dtypes: list[str]
     outcome: Literal["wrong", "loose", "inconclusive", "error"]
     outputs: list[str] = ["*"]
@@ -59,15 +59,14 @@ class Entry(BaseModel):
             return matches(result.op, [glob.partition(".")[0] for glob in globs]) and self.outcome != "inconclusive"
         return matches(result.check or "", globs)
 
-    def explains(self, result: Result, output: str, grade: str) -> bool:
+    def explains(self, result: Result, output: str, grade: str, far_off: Collection[str]) -> bool:
         """Says whether one output fails in this fault's way."""
         found = {each.cause for each in result.findings if each.fails and each.output == output} or {UNNAMED}
         if grade != self.outcome or not found <= set(self.causes) or (self.edge_only and not result.edge_only):
             return False
         if result.backend != AUDIT:
             return matches(output, self.outputs)
-        # On a model's values, the loose interval of a long sum holds almost anything.
-        return matches(f"{result.op}:{output}", self.aten) and (self.has_short_sums or UNNAMED not in found)
+        return matches(f"{result.op}:{output}", self.aten) and (output not in far_off or UNNAMED not in found)
 
 
 @cache
@@ -76,16 +75,21 @@ def entries() -> list[Entry]:
     return [Entry(library=library, **row) for library, rows in table.items() for row in rows]
 
 
-def known_faults_in(result: Result) -> list[KnownFault]:
-    """Gives the known faults that together explain all that is wrong in a Result, or none if anything is left."""
-    if result.status in ("passed", "skipped") or any(each.startswith(IN_DOUBT_TOO) for each in result.warnings):
+def known_faults_in(result: Result, far_off: Collection[str] = ()) -> list[KnownFault]:
+    """Gives the known faults that together explain all that is wrong in a Result, or none if anything is left.
+
+    `far_off` has the outputs of an audited call whose errors are too large to match without a named cause.
+    """
+    if result.status in ("passed", "skipped"):
         return []
     candidates = [entry for entry in entries() if entry.covers(result)]
-    if result.status == "failed":
+    # A sum that is kept in 16 bits may stay inside a wide interval, and show as an excess of error.
+    grades = {each.name: "loose" for each in result.outputs if each.has_excess_error}
+    if result.status == "failed" or grades:
         blamed = {each.output for each in result.findings if each.fails}
-        grades = {each.name: each.grade for each in result.outputs if each.outside or each.name in blamed}
+        grades |= {each.name: each.grade for each in result.outputs if each.outside or each.name in blamed}
         found = [
-            [entry for entry in candidates if entry.explains(result, name, grades.get(name, ""))]
+            [entry for entry in candidates if entry.explains(result, name, grades.get(name, ""), far_off)]
             for name in [*grades, *(blamed - grades.keys())]
         ]
     else:

@@ -20,8 +20,6 @@ EXTERNAL = "external"
 """The backend of outputs that the caller computed."""
 AUDIT = "audit"
 """The backend of the calls that an audit has judged."""
-IN_DOUBT_TOO = "In doubt too:"
-"""Starts the warning that one output errs too much, where another has failed."""
 
 
 class Comparison(ResponseModel):

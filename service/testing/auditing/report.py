@@ -92,7 +92,7 @@ class AuditReport(Report):
         """A call that its values leave open is sent as a skip, since it does not keep an audit from passing."""
         results = [
             result.model_dump()
-            | {"known_failure": result.status == "failed" and self._is_allowed(result)}
+            | ({"status": "failed", "known_failure": True} if self._is_allowed(result) else {})
             | ({"status": "skipped"} if _is_open(result) else {})
             for result in self.results
         ]
@@ -128,9 +128,7 @@ class AuditReport(Report):
 
 
 def _errs_too_much(result: Result) -> bool:
-    """Of the reasons for `inconclusive`, only an error far above that of eager code is about no single element."""
-    is_all_proven = bool(result.outputs) and not any(each.unproven or each.unjudged for each in result.outputs)
-    return result.status == "inconclusive" and is_all_proven
+    return result.status == "inconclusive" and any(each.has_excess_error for each in result.outputs)
 
 
 def _is_open(result: Result) -> bool:
@@ -139,7 +137,8 @@ def _is_open(result: Result) -> bool:
 
 
 def cause_of(result: Result) -> str:
-    otherwise = "an excess of error" if _errs_too_much(result) else "cause unknown"
+    known = " and ".join(fault.id for fault in result.known_faults)
+    otherwise = known or ("an excess of error" if _errs_too_much(result) else "cause unknown")
     return next((finding.cause for finding in result.findings if finding.fails), otherwise)
 
 

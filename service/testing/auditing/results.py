@@ -9,6 +9,7 @@ from ...engine.devices.ids import card_id
 from ...engine.verdict.known_faults import known_faults_in
 from ...engine.verdict.place import Place
 from ...engine.verdict.policy import Policy
+from ...engine.verdict.report import OutputReport
 from ...engine.verdict.result import AUDIT, Result
 from ...tracing.memory import dtype_of
 from ...tracing.trace import leaves
@@ -26,7 +27,26 @@ def named_result(verdict: Verdict, op: Any, place: Place, names: Counter[str]) -
         if result.findings and tuple(map(len, kept)) != part.whole.results[position].shape:
             slices = ", ".join(f"{each.start}:{each.stop}:{each.step}" for each in kept)
             result.warnings.append(f"The findings count within the part that was judged, {output.name}[{slices}].")
-    return _of_call(result, part.whole, op, place, names)
+    result = _of_call(result, part.whole, op, place, names)
+    result.known_faults = known_faults_in(result, _far_off(verdict))
+    return result
+
+
+def _far_off(verdict: Verdict) -> list[str]:
+    """Gives the outputs with an error above a quarter of their usual size, other than a sum's falling short.
+
+    On a model's values the loose interval of a long sum holds almost anything, so that grade alone shows no cause.
+    """
+
+    def is_far_off(output: OutputReport, tensor: Any) -> bool:
+        limit = float(tensor[tensor != 0].double().square().mean().sqrt()) / 4
+        unstalled = [each for each in output.worst if not 0 < each.got * each.expected < each.expected**2]
+        return not all(abs(each.got - each.expected) <= limit for each in unstalled)
+
+    outputs = zip(verdict.result.outputs, verdict.case.outputs.values(), strict=False)
+    return [
+        each.name for each, tensor in outputs if (each.outside or each.has_excess_error) and is_far_off(each, tensor)
+    ]
 
 
 def error_result(error: Exception, call: OpCall, op: Any, place: Place, policy: Policy, names: Counter[str]) -> Result:
@@ -44,7 +64,6 @@ def _of_call(result: Result, call: OpCall, op: Any, place: Place, names: Counter
     result.shapes = {name: tuple(each.shape) for name, each in given.items() if isinstance(each, torch.Tensor)}
     result.shapes |= {f"out{position or ''}": tuple(each.shape) for position, each in call.results.items()}
     result.attrs = {name: repr(each) for name, each in given.items() if isinstance(each, int | float | str)}
-    result.known_faults = known_faults_in(result)
     name = f"{place.module or 'no module'}/{result.op}/{place.phase}"
     names[name] += 1
     result.check = name if names[name] == 1 else f"{name}/{names[name]}"

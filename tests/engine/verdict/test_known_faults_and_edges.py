@@ -27,7 +27,7 @@ def judged(op, x, out, dtype="bfloat16"):
         ("tanh", "bfloat16", [2.0**100, 0], [NAN, 0], True),
         ("exp", "bfloat16", [-80, 0], [0, 1], True),
         ("exp", "bfloat16", [1e-30, 0], [0, 1], False),
-        ("log", "float16", [2.0**-20, 1], [-INF, 0], True),
+        ("sqrt", "float16", [2.0**-20, 1], [0, 1], True),
         ("softmax", "bfloat16", [[-INF, 0], [0, 0]], [[NAN, NAN], [0.5, 0.5]], True),
         ("softmax", "bfloat16", [[-INF, 0], [0, 0]], [[0, 1], [1, 0]], False),
         # Ordinary float16 data holds subnormals too.
@@ -53,7 +53,7 @@ def test_a_match_needs_the_library_the_check_and_the_cause(lost_nan):
     assert [fault.id for fault in known_faults_in(lost_nan)] == ["onednn-1"]
     for other in ({"backend": "numpy"}, {"device": "cuda:0"}, {"check": "relu.basic.float32"}, {"dtype": "float16"}):
         assert known_faults_in(lost_nan.model_copy(update=other)) == []
-    x = np.linspace(1, 9, 200)
+    x = np.linspace(1, 9, 200, dtype=np.float32)
     scaled = as_onednn(judged("relu", x, 2 * x, "float32"), check=lost_nan.check)
     assert (scaled.findings[0].cause, known_faults_in(scaled)) == ("scale_error", [])
 
