@@ -1,12 +1,8 @@
 """Scores audits on planted faults, and on two public language models, which it downloads."""
 
 import argparse
-import multiprocessing
-import os
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,11 +10,9 @@ import torch
 
 from benchmarks.audit.models import Vision, made, train
 from benchmarks.audit.planted import FAULTS, blamed
-from benchmarks.timing import memory_mib, seconds, within
+from benchmarks.audit.public_models import GPT2, SMOL, step_in_a_new_process
+from benchmarks.timing import within
 from bf16check.testing import audit
-
-SMOL, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"
-TEXT = "A sum that is kept in sixteen bits stops growing once its terms fall below half a step of the total. " * 4
 
 
 def score_planted():
@@ -31,29 +25,6 @@ def score_planted():
             print(f"MISSED {fault.name}, in {fault.op} of {fault.module}: blamed {found or 'nothing'}", flush=True)
     print(f"Blamed on the right op and module, and nothing else: {right} of {len(FAULTS)} (target: all)")
     return right == len(FAULTS)
-
-
-def _step(name, dtype, folder=None):
-    """Gives the seconds and the peak memory of a first training step on 64 tokens. With a folder, it is audited."""
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
-    torch.manual_seed(0)
-    model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype).train()
-    ids = AutoTokenizer.from_pretrained(name)(TEXT, return_tensors="pt").input_ids[:, :64]
-    optimiser = torch.optim.AdamW(model.parameters())
-
-    def step():
-        model(ids, labels=ids).loss.backward()
-        optimiser.step()
-
-    with audit(allow_known_faults=True, save=folder) if folder else nullcontext() as report:
-        taken = seconds(step)
-    return taken, memory_mib(os.getpid(), "VmHWM"), report
-
-
-def _in_a_new_process(*arguments):
-    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_step, *arguments).result()
 
 
 def _is_covered(name, report):
@@ -82,11 +53,11 @@ def _score_models(folder):
     with audit(allow_known_faults=True, save=folder) as report:
         train(model)
     are_met = [_is_covered("A small convolutional net", report)]
-    are_met.append(_is_covered(GPT2, _in_a_new_process(GPT2, torch.bfloat16, folder)[2]))
-    audited, peak, report = _in_a_new_process(SMOL, torch.bfloat16, folder)
+    are_met.append(_is_covered(GPT2, step_in_a_new_process(GPT2, torch.bfloat16, folder)[2]))
+    audited, peak, report = step_in_a_new_process(SMOL, torch.bfloat16, folder)
     are_met.append(_is_covered(SMOL, report))
-    plain, plain_peak, _ = _in_a_new_process(SMOL, torch.bfloat16)
-    wide = _in_a_new_process(SMOL, torch.float32)[0]
+    plain, plain_peak, _ = step_in_a_new_process(SMOL, torch.bfloat16)
+    wide = step_in_a_new_process(SMOL, torch.float32)[0]
     print(f"Its step takes {wide:.1f} s in float32, {plain:.1f} s in bfloat16, and {audited:.1f} s under audit")
     are_met.append(within("The audited step, against the step in float32", audited / wide, 3))
     print(f"What the audit adds, against the step in float32: {(audited - plain) / wide:.2f}×")

@@ -47,7 +47,7 @@ def test_a_training_step_has_no_false_alarm_and_keeps_its_results(kind, dtype, o
 
 
 @pytest.mark.parametrize(
-    "fault", [FAULTS[n] for n in (0, 1, 6, 10, 12, 22, 24, 25, 26, 28)], ids=lambda each: each.name
+    "fault", [FAULTS[n] for n in (0, 1, 6, 10, 12, 17, 22, 24, 25, 26, 28)], ids=lambda each: each.name
 )
 def test_a_planted_fault_is_blamed_on_its_op_and_module_alone(fault):
     assert blamed(fault) == {(fault.op, fault.module, fault.phase)}
@@ -107,6 +107,18 @@ def test_what_is_not_judged_is_listed_and_nothing_judged_is_no_pass():
         sparse * 2
     assert (report.passed, report.coverage.calls, report.coverage.with_a_rule) == (False, 3, 0)
     assert [words for words in ("judged nothing", "float64", "random", "sparse") if words not in repr(report)] == []
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [(scaled(1), None), (scaled(2), "neither 0 nor 1"), (lambda out, *_: out[:20].fill_(1), "chance allows")],
+)
+def test_dropout_must_draw_zeros_and_ones_in_the_right_shares(spoil, reason):
+    x = randn(256, 256)
+    with faulty("bernoulli_", x.shape, spoil), audit() as report:
+        functional.dropout(x)
+    assert (report.passed, report.not_judged) == (reason is None, [])
+    assert [reason in each.reason for each in report.failures] == ([True] if reason else [])
 
 
 def test_it_shows_where_values_that_are_not_finite_first_arose():

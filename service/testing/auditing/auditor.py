@@ -17,12 +17,13 @@ from ...errors import InvalidInput
 from ...tracing.aten import by_name, is_composite, written_by
 from ..comparing import Judge
 from .calls import OpCall, before_writes, computes, each_of_foreach, float_results, is_foreach, listed, signature
+from .draws import is_bernoulli, judge_bernoulli
 from .judging import NotJudged, judge_parts, judged_results, require_a_rule
 from .origins import Origins
 from .parts import blocks, sample
 from .places import Places
 from .report import AuditReport, cause_of
-from .results import error_result, named_result
+from .results import error_result, named_result, of_call
 from .saving import save_fault
 
 _JUDGED_TURNS = {8**power: power for power in range(12)}
@@ -133,6 +134,11 @@ class _Auditor(TorchDispatchMode):  # type: ignore[misc]
             coverage.without_a_rule[str(real_op.overloadpacket), self._refusals[pending.signature]] += 1
 
     def _judge_call(self, call: OpCall, turn: int, place: Place, real_op: Any) -> None:
+        if is_bernoulli(call):
+            drawn = judge_bernoulli(call, self._judge.policy)
+            self.report.results.append(of_call(drawn, call, real_op, place, self._names))
+            self.report.coverage.judged_elements += call.results[0].numel()
+            return
         require_a_rule(call)
         try:
             verdict = judge_parts(self._judge, blocks(call) if self._judges_everything else sample(call, turn))

@@ -27,7 +27,7 @@ def named_result(verdict: Verdict, op: Any, place: Place, names: Counter[str]) -
         if result.findings and tuple(map(len, kept)) != part.whole.results[position].shape:
             slices = ", ".join(f"{each.start}:{each.stop}:{each.step}" for each in kept)
             result.warnings.append(f"The findings count within the part that was judged, {output.name}[{slices}].")
-    result = _of_call(result, part.whole, op, place, names)
+    result = of_call(result, part.whole, op, place, names)
     result.known_faults = known_faults_in(result, _far_off(verdict))
     return result
 
@@ -39,7 +39,7 @@ def _far_off(verdict: Verdict) -> list[str]:
     """
 
     def is_far_off(output: OutputReport, tensor: Any) -> bool:
-        limit = float(tensor[tensor != 0].double().square().mean().sqrt()) / 4
+        limit = float(tensor[tensor.isfinite() & (tensor != 0)].double().square().mean().sqrt()) / 4
         unstalled = [each for each in output.worst if not 0 < each.got * each.expected < each.expected**2]
         return not all(abs(each.got - each.expected) <= limit for each in unstalled)
 
@@ -51,10 +51,10 @@ def _far_off(verdict: Verdict) -> list[str]:
 
 def error_result(error: Exception, call: OpCall, op: Any, place: Place, policy: Policy, names: Counter[str]) -> Result:
     reason = f"bf16check could not judge it: {type(error).__name__}: {error}"
-    return _of_call(Result.of(str(op), None, policy, "error", reason[:1000]), call, op, place, names)
+    return of_call(Result.of(str(op), None, policy, "error", reason[:1000]), call, op, place, names)
 
 
-def _of_call(result: Result, call: OpCall, op: Any, place: Place, names: Counter[str]) -> Result:
+def of_call(result: Result, call: OpCall, op: Any, place: Place, names: Counter[str]) -> Result:
     first = next(iter(call.results.values()))
     given = dict(leaves(call.arguments, ""))
     result.op, result.dtype, result.place = str(op.overloadpacket), result.dtype or dtype_of(first), place
