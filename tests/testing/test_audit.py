@@ -63,6 +63,17 @@ def test_parts_of_every_op_are_cut_where_they_are_independent(monkeypatch):
     assert report.coverage.with_a_rule == report.coverage.calls
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_pytorchs_own_forms_of_losses_and_activations_are_no_fault(dtype):
+    x, y = randn(64, 300).to(dtype).requires_grad_(), randn(300, 64).t().to(dtype)
+    with audit(allow_known_faults=True) as report:
+        losses = [loss(x, y) for loss in (functional.mse_loss, functional.huber_loss, functional.soft_margin_loss)]
+        losses += [each(x).mean() for each in (functional.logsigmoid, torch.sigmoid)]
+        losses += [functional.cross_entropy(x, torch.arange(64), reduction="none").mean(), x[[3] * 9].square().mean()]
+        (1.37 * sum(losses)).backward()
+    assert (report.passed, report.coverage.with_a_rule) == (True, report.coverage.calls), report
+
+
 def test_the_default_states_its_share_and_everything_finds_one_element(monkeypatch):
     monkeypatch.setattr(parts, "_BLOCK", 2**16)
     x = randn(700, 600)

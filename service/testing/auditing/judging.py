@@ -21,6 +21,7 @@ from .parts import Part, elements_in
 from .references import reference_of
 
 _WORST_FIRST = ("failed", "inconclusive", "passed")
+_SAVE_THEIR_OWN_WAY = (*ATTENTION, "log_sigmoid_forward")
 _NO_REFERENCE = "It is a custom op. Give it a reference with bf16check.testing.register_reference."
 _INHERITED = "The output that its forward call saved is wrong already."
 
@@ -40,8 +41,8 @@ class Verdict:
 
 
 def judged_results(op: Any, results: dict[int, Any]) -> dict[int, Any]:
-    """Leaves out what attention saves for its gradient, since the gradient shows whether that was right."""
-    return {0: results[0]} if short_name(op) in ATTENTION and 0 in results else results
+    """Leaves out what some ops save for their gradient, since the gradient shows whether that was right."""
+    return {0: results[0]} if short_name(op) in _SAVE_THEIR_OWN_WAY and 0 in results else results
 
 
 def require_a_rule(call: OpCall) -> None:
@@ -79,7 +80,7 @@ def judge_parts(judge: Judge, parts: Iterable[Part]) -> Verdict:
 
 def _about_the_op(refusal: str) -> str:
     """Tracing words its refusals for someone who has written a reference."""
-    return refusal.replace("The reference", "It").replace(" Write it with simpler ops", "").replace("rule. (", "rule (")
+    return refusal.replace("The reference", "It").replace(". Write it with simpler ops", "")
 
 
 def _function(call: OpCall) -> Callable[..., Any]:

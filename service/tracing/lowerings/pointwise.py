@@ -135,6 +135,12 @@ def _log_sigmoid(call: Call, x: Value) -> list[Any]:
     return [x.apply("minimum", 0) - (-x.apply("abs")).apply("softplus"), call.full(0, call.made[1].shape)]
 
 
+def _sigmoid_backward(call: Call, upstream: Value, y: Value) -> Value:
+    """PyTorch's definition and its kernels multiply in different orders."""
+    upstream, rest = call.lift(upstream), call.lift(1) - y
+    return (upstream * (rest * y)).apply("either", upstream * rest * y)
+
+
 def _gradient(op: str) -> Lowering:
     return lambda call, upstream, x: call.lift(x).apply(f"{op}_gradient", upstream)
 
@@ -177,6 +183,7 @@ LOWERINGS: dict[str, Lowering] = {
     "softshrink_backward hardshrink_backward": lambda _, upstream, x, edge: upstream.where(x.apply("abs") > edge, 0),
     "gelu": lambda call, x: x.apply(_gelu(call)),
     "gelu_backward": lambda call, upstream, x: x.apply(f"{_gelu(call)}_gradient", upstream),
+    "sigmoid_backward": _sigmoid_backward,
     "silu_backward": _gradient("silu"),
     "mish_backward": _gradient("mish"),
     "hardswish": _plain("hard_swish"),
