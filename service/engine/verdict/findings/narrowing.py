@@ -107,6 +107,8 @@ def narrow_intermediate(e: Evidence) -> Cause | None:
     """Gives a cause if the output is right but for 16-bit roundings where its op keeps float32."""
     if not e.has_failed or not e.allowed.stage or not np.isfinite(e.got[e.is_outside]).all():
         return None
+    if (np.abs(e.got - e.reference) <= np.abs(e.due - e.reference))[e.is_outside].all():
+        return None  # Ties that went the other way.
     stage = e.allowed.stage
     wider = {slot: stage for slot, array in e.formula.inputs.items() if array.dtype == np.float32}
     bounds = e.formula.bounds(replace(e.allowed, stages_every_step=True, operand_stages=wider))
