@@ -144,7 +144,7 @@ def test_the_error_is_that_of_the_tensors_which_the_function_is_meant_for():
 
 
 def test_an_op_that_is_not_here_points_to_check_kernel():
-    with pytest.raises(NotFound, match=r"Unknown op 'rope'. The ops are .*check_kernel"):
-        check(F.relu, "rope")
+    with pytest.raises(NotFound, match=r"Unknown op 'mixture_of_experts'. The ops are .*check_kernel"):
+        check(F.relu, "mixture_of_experts")
     with pytest.raises(NotFound, match=r"Did you mean 'swish'.*check_kernel"):
-        check(F.relu, "swiglu")
+        check(F.relu, "swish2")
