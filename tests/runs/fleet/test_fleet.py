@@ -125,8 +125,9 @@ def test_a_job_is_json_with_names_and_a_seed_and_one_delivered_twice_is_stored_o
         redis.lpush(queue, message, message)
         wait_for(lambda: worker.log.read_text().count(f"Run {run_id}: ") >= 2)
         # And the results of the held host, which the server is reading, come a second time too.
-        stored = [json.dumps(each) for each in look(trio.http, run_id)["results"] if each["host"] == "gpu-1"]
-        assert stored
+        stored = wait_for(
+            lambda: [json.dumps(each) for each in look(trio.http, run_id)["results"] if each["host"] == "gpu-1"]
+        )
         redis.xadd(f"bf16check:results:{run_id}:gpu-1", {"results": "\n".join(stored * 2)})
     release(trio.workers[0])
     run = look(trio.http, run_id, wait=True)
