@@ -70,12 +70,12 @@ def test_standard_checks_pass_at_single_and_smoke_checks_reject_zeros(op):
 @pytest.mark.extras
 @every_op
 def test_every_check_passes_at_single_and_rejects_zeros_with_three_seeds(op):
-    """Attention's longest sequences take minutes, so one seed must do, and benchmarks/attention.py has the rest."""
+    """For the two slowest ops one seed must do. benchmarks/transformer has ten, and attention.py the longest case."""
     for check in written_checks(op):
         if check.name.startswith("attention.sequence_8193."):
             continue
         seen = set()
-        for seed in (0,) if check.name.startswith("attention.sequence_") else (0, 1, 2):
+        for seed in (0,) if op in ("attention", "cross_entropy") else (0, 1, 2):
             case = check.case(seed)
             digest = digest_all(case.tensors)
             if digest in seen:  # Some checks have the same inputs with every seed.
