@@ -53,7 +53,11 @@ def assert_passes(case, outputs, label):
 
 
 def assert_rejects_zeros(case, outputs, label):
-    if any(map(np.count_nonzero, outputs.values())):
+    if label.startswith("batch_norm.nearly_constant"):
+        # It is there for a variance that cancels below zero. A float32 sum of it may err by more than its deviation.
+        zeros = {slot: np.zeros_like(array) for slot, array in outputs.items()}
+        assert judge(case, zeros, Policy()).status != "passed", label
+    elif any(map(np.count_nonzero, outputs.values())):
         assert rejects_zeros(case, outputs), label
 
 
