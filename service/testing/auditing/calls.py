@@ -56,6 +56,11 @@ def float_results(op: Any, arguments: Mapping[str, Any], returned: Any) -> dict[
     return {place: each for place, each in enumerate(results) if _holds_floats(each)}
 
 
+def result_name(place: int) -> str:
+    """Gives out, out1, out2 and so on. known_faults.toml has these names too."""
+    return f"out{place or ''}"
+
+
 def _holds_floats(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and (value.is_floating_point() or value.is_complex()) and value.numel() > 0
 

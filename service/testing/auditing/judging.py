@@ -16,7 +16,7 @@ from ...tracing.lowerings.attention import mask_of
 from ...tracing.memory import dtype_of
 from ...tracing.trace import input_name, leaves, trace_call
 from ..comparing import GraphCase, Judge
-from .calls import OpCall, float_results, is_dense, tensors_among
+from .calls import OpCall, float_results, is_dense, result_name, tensors_among
 from .parts import Part, elements_in
 from .references import reference_of
 
@@ -58,24 +58,24 @@ def require_a_rule(call: OpCall) -> None:
 
 
 def judge_parts(judge: Judge, parts: Iterable[Part]) -> Verdict:
-    verdicts: list[Verdict] = []
+    worst: Verdict | None = None
     seen: list[Part] = []
     for part in parts:
         seen.append(part)
         call = part.views()
         try:
-            case = _case(call, _function(call))
+            case = _case(call, reference_of(call.op) or call.op)
             result = judge.verify(case)
             if result.status == "failed" and _has_a_wrong_saved_output(judge, call):
                 result = Result.of(result.op, result.dtype, judge.policy, "inconclusive", _INHERITED)
         except Bf16CheckError as cause:
             raise NotJudged(_about_the_op(str(cause))) from None
-        verdicts = [
-            min([*verdicts, Verdict(result, part, case)], key=lambda each: _WORST_FIRST.index(each.result.status))
-        ]
+        if worst is None or _WORST_FIRST.index(result.status) < _WORST_FIRST.index(worst.result.status):
+            worst = Verdict(result, part, case)
         if result.status == "failed":
             break
-    return replace(verdicts[0], elements=sum(elements_in(seen, place) for place in seen[0].whole.results))
+    assert worst is not None
+    return replace(worst, elements=sum(elements_in(seen, place) for place in seen[0].whole.results))
 
 
 def _about_the_op(refusal: str) -> str:
@@ -83,16 +83,12 @@ def _about_the_op(refusal: str) -> str:
     return refusal.replace("The reference", "It").replace(". Write it with simpler ops", "")
 
 
-def _function(call: OpCall) -> Callable[..., Any]:
-    return reference_of(call.op) or call.op
-
-
 def _case(call: OpCall, function: Callable[..., Any]) -> GraphCase:
     # Copies, so that the op may write to them, and so that a small part does not hold a large tensor's memory.
     copy = replace(call, arguments=tree_map_only(torch.Tensor, _copied, dict(call.arguments)))
     args, kwargs = copy.positional
     inputs = {input_name(path): leaf for path, leaf in leaves(copy.arguments, "") if isinstance(leaf, torch.Tensor)}
-    names = {place: f"out{place or ''}" for place in call.results}
+    names = {place: result_name(place) for place in call.results}
 
     def run() -> dict[str, Any]:
         made = float_results(call.op, copy.arguments, function(*args, **kwargs))

@@ -13,7 +13,7 @@ from ...engine.verdict.report import OutputReport
 from ...engine.verdict.result import AUDIT, Result
 from ...tracing.memory import dtype_of
 from ...tracing.trace import leaves
-from .calls import OpCall
+from .calls import OpCall, result_name
 from .judging import Verdict
 
 
@@ -62,7 +62,7 @@ def of_call(result: Result, call: OpCall, op: Any, place: Place, names: Counter[
     result.backend, result.implementation = AUDIT, f"PyTorch {torch.__version__}, {op}"
     result.device = card_id(first.device.index) if first.is_cuda else "cpu" if first.is_cpu else None
     result.shapes = {name: tuple(each.shape) for name, each in given.items() if isinstance(each, torch.Tensor)}
-    result.shapes |= {f"out{position or ''}": tuple(each.shape) for position, each in call.results.items()}
+    result.shapes |= {result_name(position): tuple(each.shape) for position, each in call.results.items()}
     result.attrs = {name: repr(each) for name, each in given.items() if isinstance(each, int | float | str)}
     name = f"{place.module or 'no module'}/{result.op}/{place.phase}"
     names[name] += 1
