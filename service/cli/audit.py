@@ -10,7 +10,18 @@ import typer
 from ..errors import Bf16CheckError
 from .connecting import open_service, refuse_empty_url
 from .exits import Exit
-from .options import AllowKnownFaults, Junit, Labels, Markdown, Require, RetrySeconds, Rounding, Several, Subnormals
+from .options import (
+    Accumulator,
+    AllowKnownFaults,
+    Junit,
+    Labels,
+    Markdown,
+    Require,
+    RetrySeconds,
+    Rounding,
+    Several,
+    Subnormals,
+)
 from .report_files import clear_reports, write_report
 
 if TYPE_CHECKING:
@@ -29,6 +40,7 @@ def audit(
     require: Require = "staged",
     subnormals: Subnormals = "either",
     rounding: Rounding = "nearest_even",
+    accumulator: Accumulator = "float32",
     label: Labels = None,
     junit: Junit = None,
     markdown: Markdown = None,
@@ -44,7 +56,9 @@ def audit(
 
     clear_reports(junit, markdown)
     refuse_empty_url(url)
-    policy = Policy.parse({"require": require, "subnormals": subnormals, "rounding": rounding}, "option")
+    policy = Policy.parse(
+        {"require": require, "subnormals": subnormals, "rounding": rounding, "accumulator": accumulator}, "option"
+    )
     fields = {"source": "bf16check audit", "labels": label or []}
     posted_request([], fields)  # A wrong label must not show only after the training.
     if references:

@@ -25,6 +25,7 @@ Direction = Annotated[str | None, typer.Option(help="forward or grad.")]
 Require = Annotated[str, typer.Option(help="exact, single, staged or loose.")]
 Subnormals = Annotated[str, typer.Option(help="either or preserve.")]
 Rounding = Annotated[str, typer.Option(help="nearest_even or toward_zero.")]
+Accumulator = Annotated[str, typer.Option(help="Of fp8 products: float32, or promoted or short for Ada and Hopper.")]
 AllowKnownFaults = Annotated[
     bool, typer.Option("--allow-known-faults", help="Do not fail for the faults that docs/libraries.md lists.")
 ]

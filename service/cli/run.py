@@ -8,6 +8,7 @@ from ..errors import InvalidInput, quote
 from .connecting import open_service, refuse_empty_url
 from .exits import Exit
 from .options import (
+    Accumulator,
     AllowEdgeFailures,
     AllowKnownFaults,
     AsJson,
@@ -44,6 +45,7 @@ def run(
     require: Require = "staged",
     subnormals: Subnormals = "either",
     rounding: Rounding = "nearest_even",
+    accumulator: Accumulator = "float32",
     known_failure: Annotated[Several, typer.Option(metavar="GLOB", help="Checks that may fail.")] = None,
     known_failures_file: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, help="The same, one to a line. # starts a comment.")
@@ -76,6 +78,7 @@ def run(
         "require": require,
         "subnormals": subnormals,
         "rounding": rounding,
+        "accumulator": accumulator,
         "known_failures": known_failures,
         "allow_known_faults": allow_known_faults,
         "allow_edge_failures": allow_edge_failures,

@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from .options import (
+    Accumulator,
     AllowEdgeFailures,
     AllowKnownFaults,
     AsJson,
@@ -38,6 +39,7 @@ def search(
     require: Require = "staged",
     subnormals: Subnormals = "either",
     rounding: Rounding = "nearest_even",
+    accumulator: Accumulator = "float32",
     known_failure: Annotated[Several, typer.Option(metavar="GLOB", help="Searches that may fail.")] = None,
     allow_known_faults: AllowKnownFaults = False,
     allow_edge_failures: AllowEdgeFailures = False,
@@ -65,6 +67,7 @@ def search(
         "require": require,
         "subnormals": subnormals,
         "rounding": rounding,
+        "accumulator": accumulator,
         "known_failures": known_failure or [],
         "allow_known_faults": allow_known_faults,
         "allow_edge_failures": allow_edge_failures,

@@ -8,7 +8,7 @@ import typer
 from ..errors import InvalidInput, quote
 from .connecting import open_service
 from .exits import Exit
-from .options import AsJson, Require, Rounding, Subnormals, Url
+from .options import Accumulator, AsJson, Require, Rounding, Subnormals, Url
 
 if TYPE_CHECKING:
     from ..engine.verdict.result import Result
@@ -32,6 +32,7 @@ def verify(
     require: Require = "staged",
     subnormals: Subnormals = "either",
     rounding: Rounding = "nearest_even",
+    accumulator: Accumulator = "float32",
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -40,7 +41,9 @@ def verify(
     from ..engine.verdict.description import describe
     from ..engine.verdict.policy import Policy
 
-    policy = Policy.parse({"require": require, "subnormals": subnormals, "rounding": rounding}, "option")
+    policy = Policy.parse(
+        {"require": require, "subnormals": subnormals, "rounding": rounding, "accumulator": accumulator}, "option"
+    )
     attrs = _split_attrs(attr or [])
     is_check = "." in name
     is_op = not is_check and name != GRAPH

@@ -41,8 +41,8 @@ class Client:
     `token` defaults to BF16CHECK_TOKEN. `retry_seconds` is how long the methods for runs wait for a server that is away
     or busy: by default 120, or 15 until it has responded once.
 
-    Methods that judge take the keywords `require`, `subnormals` and `rounding`. Arrays may be NumPy's (bfloat16 is
-    `ml_dtypes.bfloat16`) or PyTorch tensors.
+    Methods that judge take the keywords `require`, `subnormals`, `rounding` and `accumulator`. Arrays may be
+    NumPy's (bfloat16 is `ml_dtypes.bfloat16`) or PyTorch tensors.
     """
 
     def __init__(self, url: str | None = None, token: str | None = None, *, retry_seconds: float | None = None) -> None:

@@ -4,7 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
 
-_DTYPE_ALIASES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32", "fp64": "float64"}
+_DTYPE_ALIASES = {
+    **{"bf16": "bfloat16", "fp16": "float16", "fp32": "float32", "fp64": "float64"},
+    **{name: f"float8_{name}" for name in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")},
+    **{"e4m3": "float8_e4m3fn", "e8m0": "float8_e8m0fnu", "float8_e8m0": "float8_e8m0fnu"},
+    **{"e2m3": "float6_e2m3fn", "e3m2": "float6_e3m2fn", "e2m1": "float4_e2m1fn"},
+}
 
 
 def canonical_name(name: object) -> object:

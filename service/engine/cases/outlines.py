@@ -94,8 +94,11 @@ def layouts_for(op: Op[Any], slot: str) -> tuple[str, ...]:
 
 def repeatable_slots(op: Op[Any], outline: Outline) -> list[str]:
     """Gives the inputs whose first axis is the output's, if each entry of that axis can be computed apart."""
-    shape, rows = output_shape(op, outline), op.rows(outline.shapes, op.attributes.parse(outline.attrs, "attribute"))
-    if rows is None or not shape or not shape[0] or rows.shapes[op.outputs[0].name][0] % shape[0]:
+    attrs = op.attributes.parse(outline.attrs, "attribute")
+    shape, rows = output_shape(op, outline), op.rows(outline.shapes, attrs)
+    if rows is None or op.shared_outputs(attrs):
+        return []
+    if not shape or not shape[0] or rows.shapes[op.outputs[0].name][0] % shape[0]:
         return []
     slots = [slot for slot in outline.shapes if slot in rows.shapes]
     return slots if all(outline.shapes[slot][:1] == shape[:1] for slot in slots) else []

@@ -28,8 +28,9 @@ def split_into_rows(signature: Signature, output: str) -> tuple[Mapping[str, Sha
     """
     op = OPS[signature.op]
     rows = op.rows(forward_shapes(signature), signature.attrs)
-    # The gradient of a shared input is a sum over all rows.
-    if rows is None or (output.endswith(GRAD) and output.removesuffix(GRAD) not in rows.shapes):
+    if rows is None or output in op.shared_outputs(signature.attrs):
+        return {}, signature.attrs
+    if output.endswith(GRAD) and output.removesuffix(GRAD) not in rows.shapes:  # It is a sum over all rows.
         return {}, signature.attrs
     shapes = {**rows.shapes, **{name: rows.shapes[name.removesuffix(GRAD)] for name in upstream_slots(op)}}
     return {name: shape for name, shape in shapes.items() if name in signature.inputs}, rows.attrs
@@ -74,7 +75,11 @@ def formula_of(case: Case, output: str, may_tile: bool = True, op: Op[Any] | Non
     inputs = {name: array.reshape(grid.inputs[name]) for name, array in case.tensors.items()}
     if tiles and tiles.row_ids:
         inputs.setdefault(tiles.row_ids, np.arange(grid.rows))
-    answers = {name: array.reshape(grid.rows, -1) for name, array in case.answers.items() if array.size}
+    if tiles and tiles.column_ids:
+        inputs[tiles.column_ids] = np.arange(grid.columns)
+    given = dict(op.answers(case.tensors, case.attrs, case.answers))
+    shared = {name: given.pop(name) for name in op.shared_outputs(case.attrs) if name in given}
+    answers = {name: array.reshape(grid.rows, -1) for name, array in given.items() if array.size}
 
     def evaluate(x: Operands) -> Interval:
         if not is_gradient:
@@ -85,7 +90,7 @@ def formula_of(case: Case, output: str, may_tile: bool = True, op: Op[Any] | Non
 
     return Formula(
         evaluate,
-        inputs | answers,
+        inputs | answers | shared,
         roles_of(case),
         FORMATS.get(spec.dtype),
         spec.shape,

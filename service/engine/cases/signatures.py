@@ -73,7 +73,7 @@ def sign(
     shapes = op.output_shapes({name: spec.shape for name, spec in specs.items()}, attrs)
     outputs = {
         slot.name: TensorSpec(
-            dtype=specs[slot.updates].dtype if slot.updates else slot_dtypes(slot, op.output_dtype(attrs, dtype))[0],
+            dtype=specs[slot.updates].dtype if slot.updates else op.slot_dtype(slot, attrs, dtype),
             shape=shapes[slot.name],
             optional=slot.optional,
         )

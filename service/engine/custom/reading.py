@@ -9,7 +9,7 @@ import numpy as np
 from ...errors import InvalidInput, quote
 from ...models import RequestModel
 from ..cases.signatures import in_slot_order, input_slot, slot_dtypes, upstream_slots
-from ..floats.formats import FORMATS, Array, DtypeName
+from ..floats.formats import FORMATS, NARROW_FORMATS, Array, DtypeName
 from ..ops.attributes import Real, Size, holds_list
 from ..ops.base import Op
 from ..ops.recipes.generators import Data, integers, uniform
@@ -85,6 +85,8 @@ def read_inputs(
     names += [name for name in upstream_slots(op) if name in nodes]
     for name in names:
         case_dtype = dtype or next((spec.dtype for spec in specs.values()), "bfloat16")
+        if case_dtype in NARROW_FORMATS:
+            case_dtype = op.output_dtype(attrs, "bfloat16")
         slot, node = input_slot(op, name), nodes[name]
         default = slot_dtypes(slot, case_dtype)[0] if slot else op.output_dtype(attrs, case_dtype)
         if may_generate and _is_to_be_generated(node):

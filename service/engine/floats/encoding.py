@@ -12,12 +12,19 @@ Rounding = Literal["nearest_even", "toward_zero", "nearest_away", "stochastic"]
 
 
 @np.errstate(all="ignore")
-def encode(values: Array, target: FloatFormat, mode: Rounding, uniform: Callable[[int], Array] | None = None) -> Array:
+def encode(
+    values: Array,
+    target: FloatFormat,
+    mode: Rounding,
+    uniform: Callable[[int], Array] | None = None,
+    saturate: bool = False,
+) -> Array:
     """Takes numbers of any dtype, and gives them rounded once, in `target.dtype`.
 
-    Infinity and overflow give `target.overflow`, but `toward_zero` stops a finite value at the largest. What the format
-    cannot come near is NaN: a negative value without a sign bit, and zero without a zero. If it has no NaN either, that
-    raises InvalidInput. The stochastic mode calls `uniform` for so many random numbers from 0 to 1.
+    Infinity and overflow give `target.overflow`, or with `saturate` the largest value, at which `toward_zero` always
+    stops a finite one. What the format cannot come near is NaN: a negative value without a sign bit, and zero without a
+    zero. If it has no NaN either, that raises InvalidInput. The stochastic mode calls `uniform` for so many random
+    numbers from 0 to 1.
     """
     wide = _widened(np.ravel(values))
     is_finite, magnitude = np.isfinite(wide), np.abs(wide)
@@ -27,10 +34,10 @@ def encode(values: Array, target: FloatFormat, mode: Rounding, uniform: Callable
         is_overflow |= codes > target.largest_code
     codes = np.clip(codes, 0, target.largest_code)
     is_nan = np.isnan(wide)
-    if target.has_infinity:
-        codes[is_overflow] = target.largest_code + 1
-    elif target.nans == "none":
+    if saturate or target.overflow == target.largest:
         codes[is_overflow] = target.largest_code
+    elif target.has_infinity:
+        codes[is_overflow] = target.largest_code + 1
     else:
         is_nan |= is_overflow
     if not target.is_signed:
@@ -40,9 +47,14 @@ def encode(values: Array, target: FloatFormat, mode: Rounding, uniform: Callable
     patterns = _signed(codes, np.signbit(wide), target)
     if is_nan.any():
         if target.nan_pattern is None:
-            raise InvalidInput(f"{target.name} cannot hold {wide[is_nan][0]}, and has no NaN to stand for it.")
-        patterns[is_nan] = target.nan_pattern
+            raise nan_refused(target)
+        sign = patterns[is_nan] >> target.code_bits << target.code_bits
+        patterns[is_nan] = sign | target.nan_pattern
     return patterns.astype(target.bits_dtype).view(target.dtype).reshape(np.shape(values))
+
+
+def nan_refused(target: FloatFormat) -> InvalidInput:
+    return InvalidInput(f"A value is NaN, and {target.name} has no NaN. Replace it first.")
 
 
 def exact_magnitude(values: Array) -> tuple[Array, Array | float]:

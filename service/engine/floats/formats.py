@@ -1,7 +1,7 @@
 """Float formats as data, and the names of dtypes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, get_args
 
@@ -50,6 +50,10 @@ class FloatFormat:
     @cached_property
     def bits(self) -> int:
         return self.code_bits + 1 if self.is_signed else self.code_bits
+
+    @cached_property
+    def is_narrow(self) -> bool:
+        return self.bits <= 8
 
     @cached_property
     def bits_dtype(self) -> np.dtype[Any]:
@@ -148,13 +152,35 @@ FLOAT16 = FloatFormat("float16", np.dtype(np.float16), exponent_bits=5, precisio
 FLOAT32 = FloatFormat("float32", np.dtype(np.float32), exponent_bits=8, precision=24, bias=127)
 FLOAT64 = FloatFormat("float64", np.dtype(np.float64), exponent_bits=11, precision=53, bias=1023)
 
-FORMATS = {each.name: each for each in (BFLOAT16, FLOAT16, FLOAT32, FLOAT64)}
+
+def _finite(name: str, exponent_bits: int, precision: int, bias: int, nans: NanPatterns) -> FloatFormat:
+    return FloatFormat(name, np.dtype(name), exponent_bits, precision, bias, has_infinity=False, nans=nans)
+
+
+E4M3FN = _finite("float8_e4m3fn", 4, 4, 7, "all_ones")
+E4M3FNUZ = _finite("float8_e4m3fnuz", 4, 4, 8, "negative_zero")
+E5M2 = FloatFormat("float8_e5m2", np.dtype(ml_dtypes.float8_e5m2), exponent_bits=5, precision=3, bias=15)
+E5M2FNUZ = _finite("float8_e5m2fnuz", 5, 3, 16, "negative_zero")
+E8M0 = replace(_finite("float8_e8m0fnu", 8, 1, 127, "all_ones"), is_signed=False, has_subnormals=False)
+E2M3 = _finite("float6_e2m3fn", 2, 4, 1, "none")
+E3M2 = _finite("float6_e3m2fn", 3, 3, 3, "none")
+E2M1 = _finite("float4_e2m1fn", 2, 2, 1, "none")
+
+WIDE_FORMATS = {each.name: each for each in (BFLOAT16, FLOAT16, FLOAT32, FLOAT64)}
+NARROW_FORMATS = {each.name: each for each in (E4M3FN, E4M3FNUZ, E5M2, E5M2FNUZ, E8M0, E2M3, E3M2, E2M1)}
+"""Those of 8 bits or fewer. In an array, each element has a byte to itself."""
+FORMATS = WIDE_FORMATS | NARROW_FORMATS
 _FORMATS_BY_DTYPE = {each.dtype: each for each in FORMATS.values()}
 
-FloatName = Annotated[Literal["bfloat16", "float16", "float32", "float64"], BeforeValidator(canonical_name)]
-DtypeName = Annotated[
-    Literal["bfloat16", "float16", "float32", "float64", "int32", "int64", "bool"], BeforeValidator(canonical_name)
-]
+ElementNames = Literal[
+    "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz",
+    "float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn",
+]  # fmt: skip
+"""The narrow formats that hold data. float8_e8m0fnu holds only scales."""
+FloatNames = Literal["bfloat16", "float16", "float32", "float64", ElementNames, "float8_e8m0fnu"]
+FloatName = Annotated[FloatNames, BeforeValidator(canonical_name)]
+DtypeName = Annotated[Literal[FloatNames, "int32", "int64", "bool"], BeforeValidator(canonical_name)]
+ELEMENT_DTYPES: tuple[str, ...] = get_args(ElementNames)
 CASE_DTYPES: tuple[str, ...] = get_args(get_args(CaseDtype)[0])
 DTYPE_NAMES: tuple[str, ...] = get_args(get_args(DtypeName)[0])
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from .encoding import Rounding, encode, exact_magnitude
 from .formats import BFLOAT16, FLOAT16, FLOAT32, Array, FloatFormat, format_of
+from .lookup import has_table, look_up
 
 CACHED_ELEMENTS = 2**15
 """NumPy passes over this many elements stay in a core's own cache."""
@@ -21,7 +22,7 @@ def round_nearest_even(values: Array, target: FloatFormat) -> Array:
 
     Overflow gives `target.overflow`. A zero keeps its sign where the format has both, and a NaN stays a NaN.
     """
-    if not target.is_ieee_dtype:
+    if target.is_narrow or not target.is_ieee_dtype:
         return encode(values, target, "nearest_even")
     with np.errstate(all="ignore"):
         array = np.asarray(values)
@@ -63,7 +64,7 @@ def _by_way_of_float32(values: Array) -> Array:
 
 def round_toward_zero(values: Array, target: FloatFormat) -> Array:
     """Takes numbers of any dtype, and gives them truncated. A finite one stops at the largest value of the format."""
-    if not target.is_ieee_dtype:
+    if target.is_narrow or not target.is_ieee_dtype:
         return encode(values, target, "toward_zero")
     nearest = round_nearest_even(values, target)
     with np.errstate(all="ignore"):
@@ -79,17 +80,35 @@ class Rounder:
     Overflow gives `target.overflow`, except that `toward_zero` stops at the largest finite value.
     """
 
-    def __init__(self, target: FloatFormat, mode: Rounding, seed: int = 0, name: str = "") -> None:
-        """Tensors of different `name` get independent random numbers from one `seed`."""
-        self._target, self._mode = target, mode
+    def __init__(
+        self, target: FloatFormat, mode: Rounding, seed: int = 0, name: str = "", saturate: bool = False
+    ) -> None:
+        """Tensors of different `name` get independent random numbers from one `seed`.
+
+        With `saturate`, overflow and infinity give the largest finite value.
+        """
+        self._target, self._mode, self._saturate = target, mode, saturate
         if mode == "stochastic":
             self._random = np.random.PCG64(np.random.SeedSequence(seed, spawn_key=name.encode(errors="replace")))
 
     @np.errstate(all="ignore")
     def round(self, block: Array) -> Array:
         """Takes a flat block in native byte order, and gives it in the target's dtype."""
-        if not self._target.is_ieee_dtype:
-            return encode(block, self._target, self._mode, self._uniform)
+        source, target = format_of(block), self._target
+        if source is target and not self._saturate:
+            return block
+        if source and has_table(source, target, self._mode):
+            return look_up(block, source, target, self._mode, self._saturate)
+        if target.is_narrow or not target.is_ieee_dtype:
+            pieces = np.split(block, range(CACHED_ELEMENTS, block.size, CACHED_ELEMENTS))
+            return np.concatenate([encode(each, target, self._mode, self._uniform, self._saturate) for each in pieces])
+        rounded = self._round_to_ieee(block.astype(np.float32) if source and source.is_narrow else block)
+        if self._saturate:
+            # Infinity's pattern follows that of the largest value.
+            return np.asarray((rounded.view(target.bits_dtype) - np.isinf(rounded)).view(target.dtype))
+        return rounded
+
+    def _round_to_ieee(self, block: Array) -> Array:
         if block.dtype == self._target.dtype:
             return block
         rounded, source = np.empty(block.size, self._target.dtype), format_of(block)

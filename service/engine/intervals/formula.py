@@ -9,7 +9,7 @@ import numpy as np
 
 from ..floats.formats import FLOAT32, Array, FloatFormat, format_of
 from ..tensors.specs import GRAD, list_slot
-from ..tensors.threads import map_one_ahead, may_use_threads
+from ..threads import map_one_ahead, may_use_threads
 from .interval import Interval
 from .precision import REFERENCE, Precision
 from .roles import FormatRoles
@@ -242,6 +242,8 @@ class Formula:
                 # The last step is made in float32. For a lone operation on 16-bit values that changes nothing.
                 low, high = np.minimum(low, low.astype(np.float32)), np.maximum(high, high.astype(np.float32))
             low, high = (precision.round(end, target).astype(np.float64) for end in (low, high))
+        if not target.has_infinity:  # It may overflow to NaN.
+            maybe_nan = maybe_nan | np.isnan(low) | np.isnan(high)
         return Bounds(low, high, maybe_nan, may_flush)
 
 
@@ -260,7 +262,7 @@ def _is_flushable(float_format: FloatFormat | None) -> bool:
 
     float16 is not among them: a long float16 softmax is all subnormal.
     """
-    return float_format is not None and float_format.max_exponent == FLOAT32.max_exponent
+    return float_format is not None and float_format.min_exponent == FLOAT32.min_exponent
 
 
 def flush_subnormals(array: Array) -> Array:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
 from ..floats.formats import FLOAT32, FLOAT64, Array, FloatFormat
 from ..floats.rounding import round_nearest_even, round_toward_zero
 
@@ -36,6 +38,8 @@ class Precision:
     """By slot, a format that an input may be rounded to."""
     accumulator: FloatFormat | None = None
     """A format that partial sums may also be rounded to."""
+    short_terms: int = 0
+    """So many products of narrow floats may be added up with 13 fraction bits, before the sum moves on to `work`."""
     truncates: bool = False
     """Whether results go to the stage and to the output by truncation."""
     flushes: bool = False
@@ -93,6 +97,8 @@ class Precision:
         return self.work.largest
 
     def round(self, values: Array, target: FloatFormat) -> Array:
+        if target.nans == "none":  # No case owes a NaN in such a format, but a cause that is tried out may give one.
+            values = np.where(np.isnan(values), 0, values)
         return (round_toward_zero if self.truncates else round_nearest_even)(values, target)
 
 

@@ -18,12 +18,13 @@ class FormatRoles:
     loose_accumulator: FloatFormat | None = None
     """What a `loose` kernel may keep them in. By default that is the stage."""
 
-    def precision(self, grade: str, truncates: bool) -> Precision:
+    def precision(self, grade: str, truncates: bool, short_terms: int = 0) -> Precision:
         """Gives the roundings that a kernel of this grade may make."""
         if grade == "exact":
             # The reference has rounding errors too, and they decide on which side of a tie it falls.
             return Precision(work=FLOAT64, truncates=truncates)
-        single = Precision(accumulator=None if self.accumulator is FLOAT32 else self.accumulator, truncates=truncates)
+        accumulator = None if self.accumulator is FLOAT32 else self.accumulator
+        single = Precision(accumulator=accumulator, truncates=truncates, short_terms=short_terms)
         if grade == "single":
             return single
 

@@ -33,6 +33,9 @@ _MODULES = [
     "cumsum",
     "topk",
     "channel_norms",
+    "quantize",
+    "dequantize",
+    "scaled_matmul",
 ]
 _BUILT_IN = [op for module in _MODULES for op in import_module(f".{module}", __name__).OPS]
 

@@ -71,6 +71,8 @@ class Tiles(Generic[Attrs]):
     cuts: Cuts
     row_ids: str | None = None
     """The slot that names the rows of a sparse table. A dense table gets it too, so that a part knows its rows."""
+    column_ids: str | None = None
+    """A slot under which a part finds the numbers of its columns."""
 
 
 class Routes(NamedTuple):
@@ -145,6 +147,18 @@ class Op(ABC, Generic[Attrs]):
 
     def output_dtype(self, attrs: Attrs, case_dtype: str) -> str:
         return "float32" if getattr(attrs, "force_fp32_output", False) else case_dtype
+
+    def slot_dtype(self, slot: Slot, attrs: Attrs, case_dtype: str) -> str:
+        """Gives the dtype of an output that updates no input."""
+        return self.output_dtype(attrs, case_dtype) if slot.dtypes[0] == "case" else slot.dtypes[0]
+
+    def shared_outputs(self, attrs: Attrs) -> tuple[str, ...]:
+        """Gives the outputs that have no `rows` of their own, such as a scale that many rows share."""
+        return ()
+
+    def answers(self, tensors: Mapping[str, Array], attrs: Attrs, given: Mapping[str, Array]) -> Mapping[str, Array]:
+        """Takes the inputs and the kernel's answers for `open_outputs`, and adds any that `forward` cannot lack."""
+        return given
 
     def case_dtype(self, dtypes: Mapping[str, str], attrs: Attrs, stated: str | None) -> str | None:
         """Takes the inputs' dtypes, and gives the case's: by default the `stated` one, or else the first input's."""

@@ -1,25 +1,37 @@
 """cast: between float formats, and from and to integers and booleans."""
 
 import math
-from collections.abc import Iterator, Mapping
+import operator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
+from pydantic import Field
 
 from ...errors import InvalidInput
 from ..floats.distances import widen
-from ..floats.formats import DTYPE_NAMES, FORMATS, Array, DtypeName, FloatFormat
+from ..floats.formats import DTYPE_NAMES, FORMATS, NARROW_FORMATS, Array, DtypeName, FloatFormat
 from ..intervals.formula import Operands
 from ..intervals.interval import Interval
 from .attributes import Attributes
 from .base import Op, Rows, Shapes, Slot, each_element
 from .recipes.generators import EDGE_LENGTHS, Data, Draw, every_pattern, given, normal
+from .recipes.narrow_cast import narrow_cast_recipes
 from .recipes.recipe import EVERY_DTYPE, HALVES, Recipe, Suite
+from .spaces.narrow import narrow_cast_space
 from .spaces.pointwise import cast_space
 from .spaces.space import Space
 
 
 class CastAttributes(Attributes):
     out_dtype: DtypeName = "bfloat16"
+    # Unless it is set it is not listed, since a program may pass all that is listed on to its own kernel.
+    saturate: bool = Field(False, exclude_if=operator.not_)
+
+
+class NarrowCastAttributes(CastAttributes):
+    out_dtype: DtypeName = "float8_e4m3fn"
+    saturate: bool = False
 
 
 class Cast(Op[CastAttributes]):
@@ -31,12 +43,15 @@ class Cast(Op[CastAttributes]):
     only_moves_data = True
 
     def case_dtype(self, dtypes: Mapping[str, str], attrs: CastAttributes, stated: str | None) -> str:
-        """Gives the narrowest float type on either side of the cast."""
-        if stated not in (None, dtypes["X"], attrs.out_dtype):
+        """Gives the narrowest case dtype on either side. Where only a narrow format is a float, that is float32."""
+        sides = dtypes["X"], attrs.out_dtype
+        otherwise = dtypes["X"] if NARROW_FORMATS.keys().isdisjoint(sides) else "float32"
+        dtype = next((name for name in EVERY_DTYPE if name in sides), otherwise)
+        if stated not in (None, dtype, *sides):
             raise InvalidInput(
                 f"The dtype is {stated}, but this cast is from {dtypes['X']} to {attrs.out_dtype} (out_dtype)."
             )
-        return next((name for name in EVERY_DTYPE if name in (dtypes["X"], attrs.out_dtype)), dtypes["X"])
+        return dtype
 
     def output_dtype(self, attrs: CastAttributes, case_dtype: str) -> str:
         return attrs.out_dtype
@@ -47,6 +62,16 @@ class Cast(Op[CastAttributes]):
     def rows(self, shapes: Shapes, attrs: CastAttributes) -> Rows[CastAttributes]:
         return each_element(shapes, attrs)
 
+    def check_values(self, tensors: Mapping[str, Array], attrs: CastAttributes) -> None:
+        target = FORMATS.get(attrs.out_dtype)
+        if attrs.saturate and not target:
+            raise InvalidInput(f"`saturate` is for a cast to floats, and out_dtype is {attrs.out_dtype}.")
+        if target and target.nans == "none" and np.isnan(widen(tensors["X"])).any():
+            raise InvalidInput(f"X holds a NaN, for which {target.name} has no right value: libraries differ.")
+
+    def variants(self, shapes: Shapes, attrs: CastAttributes) -> Iterable[Mapping[str, Any]]:
+        return []  # Saturation has findings of its own.
+
     def forward(self, x: Operands, attrs: CastAttributes, slot: str) -> Interval:
         value = widen(x.arrays["X"])  # Not x["X"], which a staged kernel could round on the way.
         if attrs.out_dtype == "bool":
@@ -54,6 +79,8 @@ class Cast(Op[CastAttributes]):
         elif attrs.out_dtype not in FORMATS:
             value, limit = np.trunc(value), 2.0 ** (np.iinfo(attrs.out_dtype).bits - 1)
             value = np.where((value >= -limit) & (value < limit), value, np.nan)
+        elif attrs.saturate:
+            value = value.clip(-FORMATS[attrs.out_dtype].largest, FORMATS[attrs.out_dtype].largest)
         return Interval(value, value, x.precision)
 
     def space(self) -> Space:
@@ -62,6 +89,20 @@ class Cast(Op[CastAttributes]):
     def recipes(self) -> Iterator[Recipe]:
         for dtype in EVERY_DTYPE:
             yield from _recipes_of(dtype)
+
+
+class NarrowCast(Cast):
+    """It has a name of its own so that the checks of `cast` stay those that any 16-bit kernel can take."""
+
+    name = "narrow_cast"
+    summary = "The same as `cast`. Its checks are those into and out of the formats of 8 bits or fewer."
+    attributes = NarrowCastAttributes
+
+    def space(self) -> Space:
+        return narrow_cast_space()
+
+    def recipes(self) -> Iterator[Recipe]:
+        return narrow_cast_recipes()
 
 
 def _recipes_of(dtype: str) -> Iterator[Recipe]:
@@ -148,4 +189,4 @@ def _integer_ties(source: str) -> Data:
     return Data((12 * bits,), make, source)
 
 
-OPS = [Cast()]
+OPS = [Cast(), NarrowCast()]

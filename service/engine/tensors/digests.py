@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from ..floats.formats import Array
-from .threads import may_use_threads
+from ..threads import may_use_threads
 
 _WORTH_A_THREAD_BYTES = 2**21
 

@@ -14,6 +14,9 @@ Requirement = Literal["exact", "single", "staged", "loose"]
 Grade = Literal["exact", "single", "staged", "loose", "wrong"]
 GRADES: tuple[Grade, ...] = get_args(Grade)
 """From the strictest to the worst."""
+Accumulator = Literal["float32", "promoted", "short"]
+SHORT_TERMS: dict[Accumulator, int] = {"float32": 0, "promoted": 128, "short": 2**31}
+"""How many products each may add up in a short accumulator, before the sum moves on to float32."""
 
 
 def grade_rank(grade: str) -> int:
@@ -31,12 +34,21 @@ class Policy(RequestModel):
     rounding: Annotated[
         Literal["nearest_even", "toward_zero"], Field(description="`toward_zero` is for hardware that truncates.")
     ] = "nearest_even"
+    accumulator: Annotated[
+        Accumulator,
+        Field(
+            description="What sums of fp8 products are kept in. `short` allows the 13 fraction bits of Ada and Hopper, "
+            "and `promoted` allows them for 128 terms at a time."
+        ),
+    ] = "float32"
 
     @property
     def policy(self) -> "Policy":
         """Gives these fields alone, without those of a subclass."""
-        return Policy(require=self.require, subnormals=self.subnormals, rounding=self.rounding)
+        return Policy(
+            require=self.require, subnormals=self.subnormals, rounding=self.rounding, accumulator=self.accumulator
+        )
 
     def precision(self, grade: Grade, roles: "FormatRoles") -> "Precision":
         """Gives the roundings that a kernel of this grade may make, in a case with these formats."""
-        return roles.precision(grade, truncates=self.rounding == "toward_zero")
+        return roles.precision(grade, self.rounding == "toward_zero", SHORT_TERMS[self.accumulator])

@@ -12,7 +12,7 @@ from ..models import Run
 from ..outcomes import Outcome
 
 _Key = tuple[str, str, str | None, str]
-_COMPARED_REQUEST_FIELDS = {"seed", "require", "subnormals", "rounding"}
+_COMPARED_REQUEST_FIELDS = {"seed", "require", "subnormals", "rounding", "accumulator"}
 
 
 class Side(ResponseModel):

@@ -43,7 +43,7 @@ def audit(
 
     By default it judges a few calls of each op and shape, and a sample of each large one. `everything` judges all.
     `save` is a folder for files that reproduce each fault. With `allow_known_faults`, only a new fault fails it.
-    The keywords are `require`, `subnormals` and `rounding`.
+    The keywords are `require`, `subnormals`, `rounding` and `accumulator`.
     """
     judge, folder = Judge(Policy.parse(policy, "keyword")), None if save is None else Path(save)
     if folder:

@@ -15,6 +15,7 @@ from . import (
     convolution,
     elementwise,
     indexing,
+    narrow,
     pooling,
     products,
     reductions,
@@ -33,6 +34,7 @@ _MODULES = (
     attention,
     transformer,
     channel_norms,
+    narrow,
 )
 KERNELS: dict[str, Kernel] = {name: kernel for module in _MODULES for name, kernel in module.KERNELS.items()}
 
@@ -43,7 +45,7 @@ def widened(case: Case) -> Tensors:
     A cast gets its input as it is: float32 on the way would round a float64 twice.
     """
     return {
-        slot: array.astype(np.float32) if array.dtype.name in FORMATS and case.op != "cast" else array
+        slot: array.astype(np.float32) if array.dtype.name in FORMATS and not case.op.endswith("cast") else array
         for slot, array in case.tensors.items()
     }
 

@@ -1,4 +1,4 @@
-"""Casts, binary ops, scale and sum."""
+"""Binary ops, scale and sum."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -41,7 +41,6 @@ def _scale_backward(t: Tensors, attrs: ScaleAttributes, upstream: Array) -> Tens
 
 
 KERNELS = {
-    "cast": Kernel(lambda t, _: {"Out": t["X"]}),
     "elementwise_add": _binary(np.add, lambda x, y, g: (g, g)),
     "elementwise_sub": _binary(np.subtract, lambda x, y, g: (g, -g)),
     "elementwise_mul": _binary(np.multiply, lambda x, y, g: (g * y, g * x)),

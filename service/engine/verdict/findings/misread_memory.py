@@ -12,8 +12,9 @@ from ....errors import InvalidInput
 from ...cases.case import Case
 from ...cases.reference import formula_of
 from ...cases.signatures import input_slot, slot_dtypes
-from ...floats.formats import Array, numpy_dtype
+from ...floats.formats import NARROW_FORMATS, Array, numpy_dtype
 from ...ops import OPS
+from ...ops.cast import Cast
 from ...tensors.buffers import NAN_BYTE
 from ...tensors.layouts import BROADCASTS, Layout, dense_strides, poison, view_of
 from ...tensors.specs import GRAD, Shape
@@ -134,11 +135,12 @@ def misread_dtype(e: Evidence) -> Cause | None:
 def _other_dtypes(case: Case) -> Iterator[tuple[str, str]]:
     op = OPS[case.op]
     slots = {name: input_slot(op, name) for name, array in case.tensors.items() if 0 < array.size <= _LARGEST_INPUT}
-    choices = {name: slot for name, slot in slots.items() if slot and len(slot.dtypes) > 1 and op.name != "cast"}
+    choices = {name: slot for name, slot in slots.items() if slot and len(slot.dtypes) > 1 and not isinstance(op, Cast)}
     for name, slot in list(choices.items())[:_MOST_SLOTS]:
         own = case.tensors[name].dtype.name
         others = [*slot_dtypes(slot, case.dtype), _OTHER_HALF.get(own, own)]
-        yield from ((name, other) for other in dict.fromkeys(others) if other != own)
+        if own not in NARROW_FORMATS:  # Those that are taken for each other have a finding of their own.
+            yield from ((name, other) for other in dict.fromkeys(others) if other not in (own, *NARROW_FORMATS))
 
 
 def _reinterpreted(array: Array, dtype: str) -> Array:

@@ -18,9 +18,12 @@ def sign_of_zero(e: Evidence) -> Cause | None:
 def saturation(e: Evidence) -> Cause | None:
     if not e.has_failed or e.format is None:
         return None
-    if not e.covers(np.isinf(e.due) & (e.got == np.copysign(e.format.largest, e.due))):
+    if not e.covers(
+        ~np.isfinite(e.due) & ~np.isnan(e.reference) & (e.got == np.copysign(e.format.largest, e.reference))
+    ):
         return None
-    return Cause("saturation", f"The largest finite value stands where infinity is due ({e.example(e.is_outside)}).")
+    due = "infinity" if e.format.has_infinity else "NaN"
+    return Cause("saturation", f"The largest finite value stands where {due} is due ({e.example(e.is_outside)}).")
 
 
 def nan_lost(e: Evidence) -> Cause | None:

@@ -8,7 +8,7 @@ from ....cases.reference import formula_of
 from ....intervals.tiles import SAMPLE_INPUTS
 from ....ops import OPS
 from ..evidence import Cause, Evidence
-from . import losses, norms, optimiser, rope, scans
+from . import losses, norms, optimiser, rope, scales, scans
 from .mistake import Mistake
 
 _BY_OP: dict[str, Callable[[Evidence], Iterable[Mistake]]] = {
@@ -19,6 +19,7 @@ _BY_OP: dict[str, Callable[[Evidence], Iterable[Mistake]]] = {
     "add_rms_norm": norms.of_add_rms_norm,
     "batch_norm": norms.of_batch_norm,
     "group_norm": norms.of_group_norm,
+    **dict.fromkeys(("cast", "narrow_cast", "dequantize", "scaled_matmul"), scales.mistakes),
 }
 
 

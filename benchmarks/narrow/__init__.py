@@ -1,0 +1,1 @@
+"""The narrow formats: `python -m benchmarks.narrow`."""
