@@ -33,6 +33,12 @@ def opened_input(arguments: list[str], are_bits: bool) -> Iterator[Path | TypedN
         yield path
 
 
+def folder_among(arguments: list[str]) -> Path | None:
+    """Gives the folder, if that is the one argument."""
+    is_folder = len(arguments) == 1 and _names_a_file(arguments[0]) and os.path.isdir(arguments[0])  # noqa: PTH112
+    return Path(arguments[0]) if is_folder else None
+
+
 def _names_a_file(argument: str) -> bool:
     """A number is a number even beside a file of that name, and a mistyped file name is still a file name."""
     if re.fullmatch(NUMBER, argument, re.IGNORECASE):

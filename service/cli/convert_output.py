@@ -50,7 +50,7 @@ def standard_output(is_table: bool) -> Iterator[IO[bytes]]:
 def progress_bars(original: Path | TypedNumbers) -> Iterator[OnProgress | None]:
     """Gives a callback that draws a bar for each step. None for a small input, or without a terminal."""
     console = Console(stderr=True)
-    is_large = isinstance(original, Path) and original.stat().st_size >= _PROGRESS_BYTES
+    is_large = isinstance(original, Path) and (original.is_dir() or original.stat().st_size >= _PROGRESS_BYTES)
     if not (is_large and console.is_terminal):
         yield None
         return

@@ -1,6 +1,7 @@
 """A conversion's result for a reader, in plain columns: a million rows print quickly, and `awk` reads them."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from pydantic_core import from_json
 
@@ -32,7 +33,11 @@ def _read(body: bytes) -> ConvertedArray | Reports:
 
 
 def _print_array(array: ConvertedArray) -> None:
-    _print_columns([("Bits", array.dtype), *zip(array.hex, map(repr, array.values), strict=True)])
+    title = f"{array.dtype} × scale" if array.scales else array.dtype
+    _print_columns([("Bits", title), *zip(array.hex, map(repr, array.values), strict=True)])
+    if scales := array.scales:
+        divisor = "" if scales.global_divisor is None else f", each over {scales.global_divisor!r}"
+        print(f"\nScales, {scales.dtype} {scales.shape}: {', '.join(map(repr, scales.values))}{divisor}")
     report = array.report
     print(
         f"\nShape {array.shape}: {report.inexact} inexact, {report.overflowed} overflowed, "
@@ -48,6 +53,21 @@ def _print_reports(reports: Reports) -> None:
         print(f"\nNot converted: {', '.join(map(_printable, reports.passed_through))}")
 
 
+def print_model(reports: Reports, out: Path | None, lists_all: bool) -> None:
+    """Prints the report of a model, which has too many tensors to list them all unasked."""
+    if lists_all:
+        _print_reports(reports)
+    else:
+        rows = [_row(each.name, reports.tensors[each.name]) for each in reports.worst]
+        errors = [f"{each.relative_error:.3g}" for each in reports.worst]
+        total = _row(f"All {len(reports.tensors)}, as {reports.dtype}", reports.report)
+        header = ("Tensors that suffer most", *_COLUMNS[1:], "Error of norm")
+        _print_columns([header, *((*row, error) for row, error in zip(rows, errors, strict=True)), (*total, "")])
+    counts = f"{len(reports.dequantised)} dequantised, and {len(reports.passed_through)} left as they are"
+    print(f"\n{len(reports.tensors)} tensors converted, {counts}.", end=" ")
+    print(f"Wrote {_printable(str(out))}." if out else "Nothing was written: name a folder with -o.")
+
+
 def _row(name: str, report: LossReport) -> Sequence[str]:
     counts = (report.elements, report.inexact, report.overflowed, report.underflowed, report.nan)
     return _printable(name), *map(str, counts), f"{report.max_abs_error:.3g}", f"{report.max_rel_error:.3g}"
@@ -61,4 +81,4 @@ def _printable(name: str) -> str:
 def _print_columns(rows: Sequence[Sequence[str]]) -> None:
     name_width, *widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for name, *cells in rows:
-        print(name.ljust(name_width), *map(str.rjust, cells, widths), sep="  ")
+        print("  ".join([name.ljust(name_width), *map(str.rjust, cells, widths)]).rstrip())

@@ -29,7 +29,7 @@ def _to_numpy(slot: str, value: Any) -> Array:
     if torch is not None and isinstance(value, torch.Tensor):
         try:
             return to_array(value)
-        except TypeError as error:  # A dtype that NumPy lacks, such as an 8-bit float.
+        except TypeError as error:  # A dtype that NumPy lacks, such as complex32.
             raise InvalidInput(f"{slot} is {value.dtype}, which cannot be judged.") from error
     if not isinstance(value, np.ndarray | np.generic):
         raise InvalidInput(f"{slot} must be a NumPy array or a PyTorch tensor, but is {type(value).__name__}.")

@@ -15,7 +15,8 @@ import numpy as np
 from ..engine.backends.torch.tensors import to_tensor
 from ..engine.cases.case import Signature
 from ..engine.cases.catalog import CheckInfo
-from ..engine.floats.formats import FORMATS, Array
+from ..engine.floats.formats import E2M1, FORMATS, Array
+from ..engine.tensors.patterns import as_due
 from ..engine.tensors.specs import GRAD, Shape, TensorSpec, list_slot
 from ..engine.verdict.judge import require_outputs
 from ..errors import InvalidInput
@@ -91,6 +92,9 @@ class Caller:
         self._add_out(call)
         for slot, layout in call.layouts.items():
             self.contract.admit(slot, layout, is_output=slot in call.out)
+            if self._torch_device and {**check.inputs, **call.out}[slot].dtype == E2M1.name:
+                reason = f"PyTorch packs the 4-bit elements of {slot} in pairs, so it cannot be {layout}"
+                raise Skip(slot, reason, "To test them, take NumPy arrays.")
         return call
 
     def hand_over(self, call: Call, inputs: Mapping[str, Array]) -> Handover:
@@ -140,6 +144,7 @@ class Caller:
         check, due = call.check, call.signature
         unwanted = set(self._result_names(check)) - set(due.outputs)
         outputs = arrays_by_slot({name: value for name, value in given.items() if name not in unwanted})
+        outputs = {slot: as_due(array, due.outputs.get(slot)) for slot, array in outputs.items()}
         for slot, shape in call.reshaped.items():
             gradient = outputs.get(slot + GRAD)
             if gradient is not None and gradient.shape == shape:
@@ -214,7 +219,7 @@ class Caller:
 
     def _dtype(self, name: str) -> Any:
         dtype = FORMATS[name].dtype if name in FORMATS else np.dtype(name)
-        return to_tensor(np.zeros(1, dtype), "cpu").dtype if self._torch_device else dtype
+        return to_tensor(np.zeros(2, dtype), "cpu").dtype if self._torch_device else dtype
 
     def _how_to_take(self, attribute: str) -> str:
         conveying = [each for each in pytorch_names.ATTRIBUTES.get(self._op.name, []) if attribute in each.conveys]

@@ -227,19 +227,26 @@ class Client:
     def convert(self, values: Any, to: str = "bfloat16", **options: str | int) -> converting.Converted:
         """Takes an array, a tensor or numbers, and gives the `array` rounded to a dtype, with a `report` of the loss.
 
-        The options are `rounding`, `seed` and `source_dtype`.
+        The options are `rounding`, `seed`, `source_dtype`, `saturate` and `scale_rule`.
         """
         return converting.convert_array(self._service, values, {"to": to, **options})
 
     def convert_file(self, path: FilePath, out: FilePath, to: str = "bfloat16", **options: Any) -> list[str]:
         """Converts a file to the file `out`, in the format of its suffix, and gives the warnings.
 
-        It takes the options of `convert`, and `format`, `output` and `shape`.
+        It takes the options of `convert`, and `keep`, `format`, `output` and `shape`.
         """
         return converting.convert_file(self._service, _path(path), _path(out), {"to": to, **options})
 
+    def convert_folder(self, path: FilePath, out: FilePath, to: str = "bfloat16", **options: Any) -> Reports:
+        """Converts a model's folder to the new folder `out`, always on this machine, and gives the report.
+
+        It takes the options of `convert`, and `keep`.
+        """
+        return converting.convert_folder(_path(path), _path(out), {"to": to, **options})
+
     def conversion_report(self, path: FilePath, to: str = "bfloat16", **options: Any) -> Reports:
-        """Gives what `convert_file` would do to the values of each tensor, and writes nothing."""
+        """Gives what a conversion would do to each tensor of a file or a folder, and writes nothing."""
         return converting.conversion_report(self._service, _path(path), {"to": to, **options})
 
 

@@ -3,26 +3,33 @@
 import io
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..conversion.folders import convert as folders
+from ..conversion.inputs import ARRAY_NAME
+from ..conversion.layouts import dequantised
 from ..conversion.options import Options, format_of_suffix
 from ..conversion.report import LossReport
 from ..conversion.responses import Reports
-from ..engine.floats.formats import BFLOAT16, Array, numpy_dtype
+from ..engine.floats.formats import FORMATS, Array, numpy_dtype
 from ..engine.tensors.lazy import LazyTensor
 from ..engine.tensors.npy import write_npy
+from ..engine.tensors.safetensors import read_safetensors
 from ..errors import Bf16CheckError, InvalidInput, NotFound, quote, unknown
+from ..settings import load_settings
 from .arrays import arrays_by_slot
 from .files import require_another_file, scratch_beside, written_atomically
-from .interface import Service
+from .interface import OnProgress, Service
 from .reading import read_response
 
-_ARRAY_KEYWORDS = ("to", "source_dtype", "rounding", "seed")
-_FILE_KEYWORDS = (*_ARRAY_KEYWORDS, "format", "shape")
+_ARRAY_KEYWORDS = ("to", "source_dtype", "rounding", "seed", "saturate", "scale_rule")
+_FOLDER_KEYWORDS = (*_ARRAY_KEYWORDS, "keep")
+_FILE_KEYWORDS = (*_FOLDER_KEYWORDS, "format", "shape")
 
 
 @dataclass(frozen=True)
@@ -30,22 +37,44 @@ class Converted:
     """A converted array, and what the rounding did to its values."""
 
     array: Array
+    """In a block format: the float32 values that the elements and scales stand for."""
     report: LossReport
+    tensors: Mapping[str, Array] = field(default_factory=dict)
+    """In a block format: the elements and the scales, as a checkpoint holds them for the name `tensor`."""
 
 
 def convert_array(service: Service, values: Any, keywords: Mapping[str, Any]) -> Converted:
     """Takes an array, a tensor or Python numbers, and gives them rounded."""
     array, options = _as_array(values), _options(keywords, _ARRAY_KEYWORDS)
-    if array.dtype == BFLOAT16.dtype and options.source_dtype is None:
-        options = options.model_copy(update={"source_dtype": BFLOAT16.name})  # An .npy file holds it as uint16.
+    if array.dtype.name in FORMATS and options.source_dtype is None:
+        options = options.model_copy(update={"source_dtype": array.dtype.name})  # An .npy file may hold just its bits.
     with tempfile.NamedTemporaryFile(prefix="bf16check-") as file:
         file.writelines(write_npy(LazyTensor.of(array)))
         file.flush()
-        raw = io.BytesIO()
-        service.convert(Path(file.name), options.model_copy(update={"output": "raw"}), raw)
-        reports = _reports(service, Path(file.name), options)
-    rounded = np.frombuffer(raw.getbuffer(), numpy_dtype(options.to)).reshape(array.shape)
-    return Converted(rounded, reports.report)
+        body, output = io.BytesIO(), "safetensors" if options.quantiser else "raw"
+        service.convert(Path(file.name), options.model_copy(update={"output": output}), body)
+        report = _reports(service, Path(file.name), options).report
+    if not options.quantiser:
+        return Converted(np.frombuffer(body.getbuffer(), numpy_dtype(options.to)).reshape(array.shape), report)
+    stored = read_safetensors(body.getvalue(), body).unpacked()
+    values = dequantised(stored, ()).tensors[ARRAY_NAME]
+    assert isinstance(values, LazyTensor)
+    return Converted(values.load(), report, {name: tensor.load() for name, tensor in stored.items()})
+
+
+def convert_folder(
+    folder: Path, out: Path | None, options: Options | Mapping[str, Any], on_progress: OnProgress | None = None
+) -> Reports:
+    """Converts a model's folder on this machine, whatever the service: a server sees one file at a time."""
+    if not isinstance(options, Options):
+        options = _options(options, _FOLDER_KEYWORDS)
+    if not folder.is_dir():
+        raise NotFound(f"{quote(folder)} is no folder.")
+    try:
+        show = partial(on_progress, "Converting") if on_progress else None
+        return folders.convert_folder(folder, out, options, load_settings(), show)
+    except OSError as error:
+        raise Bf16CheckError(f"Nothing was converted: {error}") from None
 
 
 def convert_file(service: Service, path: Path, out: Path, keywords: Mapping[str, Any]) -> list[str]:
@@ -62,7 +91,9 @@ def convert_file(service: Service, path: Path, out: Path, keywords: Mapping[str,
 
 
 def conversion_report(service: Service, path: Path, keywords: Mapping[str, Any]) -> Reports:
-    """Gives what a conversion would do to each tensor of a file."""
+    """Gives what a conversion would do to each tensor of a file or a model's folder."""
+    if path.is_dir():
+        return convert_folder(path, None, keywords)
     options = _options(keywords, _FILE_KEYWORDS)
     _require_file(path)
     try:
@@ -97,13 +128,13 @@ def _as_array(values: Any) -> Array:
         except ValueError:
             raise InvalidInput("The rows of the list differ in length.") from None
     [array] = arrays_by_slot({"The input": values}).values()
-    if array.dtype != BFLOAT16.dtype and array.dtype.kind not in "iuf":
+    if array.dtype.name not in FORMATS and array.dtype.kind not in "iuf":
         raise InvalidInput(
-            f"The array's dtype is {quote(array.dtype)}. Only integers and floats of 16 to 64 bits are converted."
+            f"The array's dtype is {quote(array.dtype)}. Only integers and floats of up to 64 bits are converted."
         )
     return array
 
 
 def _require_file(path: Path) -> None:
     if not path.is_file():
-        raise NotFound(f"{quote(path)} is no file.")
+        raise NotFound(f"{quote(path)} is no file." + (" Use convert_folder." if path.is_dir() else ""))

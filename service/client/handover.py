@@ -3,9 +3,10 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from ..engine.backends.torch.tensors import DeviceBuffer
+from ..engine.backends.torch.tensors import DeviceBuffer, torch_dtype
 from ..engine.cases.catalog import CheckInfo
-from ..engine.floats.formats import Array
+from ..engine.floats.formats import E2M1, Array
+from ..engine.floats.nibbles import pack_nibbles
 from ..engine.tensors.buffers import Buffer, change_between
 from ..engine.tensors.layouts import Layout, lay_out, layout_of, strided
 from ..engine.tensors.specs import Shape, TensorSpec
@@ -39,6 +40,9 @@ class Handover:
     def add_input(self, slot: str, values: Array, shape: Shape, gaps: float | None = None) -> None:
         """`shape` is the one in which the function takes the values. `gaps` stands in place of the poison."""
         layout = stated_layout(self._check, slot, values.shape)
+        if self._is_packed(slot):
+            values = pack_nibbles(values)
+            shape, layout = values.shape, layout_of("dense", values.shape)
         if shape != values.shape:
             values = lay_out(values, layout).reshape(shape)
             strides = tuple(stride // values.itemsize for stride in values.strides)
@@ -47,6 +51,8 @@ class Handover:
         self.inputs[slot] = self._hand_over(slot, Buffer.holding(values, layout, gaps))
 
     def add_output(self, slot: str, spec: TensorSpec) -> None:
+        if self._is_packed(slot):
+            spec = TensorSpec(dtype="uint8", shape=(*spec.shape[:-1], spec.shape[-1] // 2))
         is_as_stated = slot in self._check.outputs and spec.shape == self._check.outputs[slot].shape
         layout = stated_layout(self._check, slot, spec.shape) if is_as_stated else layout_of("dense", spec.shape)
         self.outputs[slot] = self._hand_over(slot, Buffer.for_output(spec, layout))
@@ -79,11 +85,18 @@ class Handover:
                 findings.append(Finding(kind="unwritten", cause="out_ignored", output=slot, message=_UNWRITTEN))
         return findings
 
+    def _is_packed(self, slot: str) -> bool:
+        """PyTorch holds 4-bit elements only in pairs."""
+        spec = self._check.inputs.get(slot) or self._check.outputs.get(slot)
+        return bool(self._torch_device and spec and spec.dtype == E2M1.name)
+
     def _hand_over(self, slot: str, buffer: Buffer) -> Any:
         self._buffers[slot] = buffer
         if self._torch_device:
             self._on_device[slot] = DeviceBuffer(buffer, self._torch_device)
         tensor = self._on_device[slot].view() if self._torch_device else buffer.view()
+        if self._is_packed(slot):
+            tensor = tensor.view(torch_dtype(E2M1.name))
         self._addresses[slot] = _address(tensor) or 0
         return tensor
 

@@ -10,7 +10,7 @@ from typing import IO
 
 import numpy as np
 
-from ..engine.floats.formats import FORMATS, Array, numpy_dtype
+from ..engine.floats.formats import Array
 from ..engine.tensors.file_types import HEAD_BYTES, binary_format
 from ..engine.tensors.json import NotJson, decode_text, parse_json, read_json_tensor
 from ..engine.tensors.lazy import Checkpoint, LazyTensor, fitted_shape, native
@@ -19,14 +19,13 @@ from ..engine.tensors.npz import read_npz
 from ..engine.tensors.raw import read_raw
 from ..engine.tensors.safetensors import header_length, read_safetensors
 from ..engine.tensors.text import read_text
-from ..errors import InvalidInput, TooLarge, quote
+from ..errors import InvalidInput, TooLarge
 from ..settings import Settings
 from .options import TEXT_FORMATS, Format, Options
+from .source_dtypes import array_as_stated, tensors_as_stated
 
 ARRAY_NAME = "tensor"
 """The name of a lone array where a name is needed."""
-
-FLOAT_DTYPES = {each.dtype for each in FORMATS.values()}
 
 _CURL_ADVICE = (
     "The body has no line break. If it came from a file, send that with curl --data-binary @FILE: "
@@ -165,45 +164,16 @@ def _array(
     format: Format, tensor: LazyTensor, options: Options, warnings: list[str], is_sequential: bool = True
 ) -> ConversionInput:
     """Gives one array as an input, with `from` and `shape` applied."""
-    stated = options.source_dtype
-    if tensor.dtype not in FLOAT_DTYPES and tensor.dtype.kind not in "iu":
-        raise InvalidInput(
-            f"The array's dtype is {quote(tensor.dtype)}. Only integers and floats of 16 to 64 bits are converted."
-        )
-    if stated is None:
-        if tensor.dtype == np.uint16:
-            raise InvalidInput(
-                "A uint16 array may hold bfloat16 bit patterns or integers. "
-                "Say which: from=bfloat16 for bits, from=uint16 for integers."
-            )
-    elif stated in ("bfloat16", "float16") and tensor.dtype in (np.uint16, np.int16):
-        tensor = tensor.view(numpy_dtype(stated))
-    elif tensor.dtype != numpy_dtype(stated):
-        raise InvalidInput(f"The input says that it is {tensor.dtype}, but 'from' says {stated}. Leave 'from' out.")
+    tensor, doubts = array_as_stated(tensor, options.source_dtype)
     if options.shape is not None:
         tensor = replace(tensor, shape=fitted_shape(options.shape, tensor.size))
-    return ConversionInput(format, Checkpoint({ARRAY_NAME: tensor}, is_sequential=is_sequential), warnings)
+    return ConversionInput(format, Checkpoint({ARRAY_NAME: tensor}, is_sequential=is_sequential), warnings + doubts)
 
 
 def _checkpoint(format: Format, content: Checkpoint, options: Options) -> ConversionInput:
-    """Gives a file of named tensors as an input, with `from` applied to those of uint16."""
+    """Gives a file of named tensors as an input, with `from` applied to those that may hold bit patterns."""
     if options.shape is not None:
         raise InvalidInput(f"Each tensor of a {format} file has its own shape. Leave 'shape' out.")
     plain = {name: tensor for name, tensor in content.tensors.items() if isinstance(tensor, LazyTensor)}
-    for name, tensor in plain.items():
-        if tensor.dtype.kind == "f" and tensor.dtype not in FLOAT_DTYPES:
-            raise InvalidInput(f"Tensor {quote(name)} is a long double, whose layout is unknown. Save it as float64.")
-
-    stated, warnings = options.source_dtype, []
-    maybe_bits = {name: tensor for name, tensor in plain.items() if tensor.dtype == np.uint16}
-    if maybe_bits and stated in ("bfloat16", "float16"):
-        floats = {name: tensor.view(numpy_dtype(stated)) for name, tensor in maybe_bits.items()}
-        content = replace(content, tensors=content.tensors | floats)
-    elif stated is not None and all(tensor.dtype != numpy_dtype(stated) for tensor in plain.values()):
-        raise InvalidInput(f"'from' says {stated}, but the file holds no such tensor. Leave 'from' out.")
-    elif maybe_bits and stated != "uint16":
-        warnings.append(
-            f"Tensors of uint16, such as {quote(next(iter(maybe_bits)))}, were passed through as integers. "
-            "If they are bfloat16 bit patterns, give from=bfloat16."
-        )
-    return ConversionInput(format, content, warnings)
+    floats, warnings = tensors_as_stated(plain, options.source_dtype, has_own_types=format == "safetensors")
+    return ConversionInput(format, replace(content, tensors=content.tensors | floats), warnings)

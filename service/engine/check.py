@@ -12,6 +12,7 @@ from .cases.batches import Batch, batched_slots
 from .cases.case import Case
 from .cases.catalog import Check
 from .floats.formats import Array
+from .ops.cast import is_narrow_cast
 from .tensors.digests import digest_all
 from .verdict.batch_invariance import BatchTrial
 from .verdict.judge import judge, require_outputs, worst_implementation, worst_of
@@ -57,6 +58,8 @@ def run_case(
     labels["backend"] = backend.name
     try:
         device = place(case.op, backend, probed(backend), device)
+        if case.op == "cast" and is_narrow_cast(case.inputs["X"].dtype, case.attrs):
+            place("narrow_cast", backend, probed(backend), device)
     except Unsupported as reason:
         return Result.of_case(case, policy, "skipped", str(reason), device=device, **labels), {}
     if not (implementations := backend.implementations(case.op, device)):

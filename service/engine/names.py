@@ -17,6 +17,12 @@ def canonical_name(name: object) -> object:
     return _DTYPE_ALIASES.get(name.lower(), name.lower()) if isinstance(name, str) else name
 
 
+ElementNames = Literal[
+    "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz",
+    "float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn",
+]  # fmt: skip
+"""The narrow formats that hold data. float8_e8m0fnu holds only scales."""
+FloatNames = Literal["bfloat16", "float16", "float32", "float64", ElementNames, "float8_e8m0fnu"]
 CaseDtype = Annotated[Literal["bfloat16", "float16", "float32"], BeforeValidator(canonical_name)]
 Direction = Literal["forward", "grad"]
 Suite = Literal["smoke", "standard", "full", "huge"]

@@ -9,7 +9,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..engine.floats.formats import FORMATS, Array
+from ..engine.backends.torch.tensors import cast_saturates, torch_dtype
+from ..engine.floats.formats import FORMATS, NARROW_FORMATS, Array
 from ..engine.graphs.graph import GRAPH, Graph
 from ..engine.graphs.reading import Step, make_step, needed_for, parse_graph
 from ..engine.tensors.specs import Shape
@@ -90,6 +91,8 @@ class Builder:
     def constant(self, value: float, dtype: str) -> "Value":
         if isinstance(value, complex):
             raise InvalidInput("Complex numbers are not judged.")
+        if dtype in NARROW_FORMATS:
+            return self.constant(value, "float32").cast(dtype)
         return self.node("constant", (), dtype, {"value": float(value)})
 
     def is_certain(self, value: "Value") -> bool:
@@ -168,6 +171,9 @@ class Value:
         return condition.apply("where", self, self.lift(otherwise), dtype=self.dtype)
 
     def cast(self, dtype: str) -> "Value":
+        if dtype in NARROW_FORMATS and dtype != self.dtype and cast_saturates(torch_dtype(dtype)):
+            wide, largest = self.cast("float32"), NARROW_FORMATS[dtype].largest
+            return wide.apply("maximum", -largest).apply("minimum", largest).apply("cast", dtype=dtype)
         return self.apply("cast", dtype=dtype)
 
     def reshape(self, shape: Sequence[int]) -> "Value":

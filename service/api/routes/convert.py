@@ -20,6 +20,7 @@ from ...conversion.inputs import (
 from ...conversion.options import TEXT_FORMATS, WARNINGS_HEADER, Format, Options, OutputFormat
 from ...conversion.responses import ConvertedArray, ConvertedCheckpoint, Reports
 from ...conversion.streaming import StreamingConversion, UploadStream
+from ...engine.floats.formats import WIDE_FORMATS
 from ...engine.tensors.bundle import MEDIA_TYPES
 from ...engine.tensors.disk import require_room, reserve
 from ...engine.tensors.file_types import HEAD_BYTES
@@ -44,6 +45,7 @@ _MEDIA_TYPES: dict[OutputFormat, str] = {
     "json": "application/json",
     "report": "application/json",
     "text": "text/csv",
+    "tsv": "text/tab-separated-values",
     "npy": _BYTES,
     "raw": _BYTES,
     "npz": MEDIA_TYPES["npz"],
@@ -89,7 +91,8 @@ async def convert_query(request: Request) -> Response:
         )
 
     def convert() -> Response:
-        if query.model_fields_set <= _PLAIN_QUERY and (values := read_plain_list(text)) is not None:
+        is_plain = query.model_fields_set <= _PLAIN_QUERY and query.to in WIDE_FORMATS
+        if is_plain and (values := read_plain_list(text)) is not None:
             return Response(convert_vector(values, query), media_type="application/json")
         return _convert_from_memory(request, read_typed(text, query.bits is not None, query), query)
 

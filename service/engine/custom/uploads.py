@@ -19,6 +19,7 @@ from ..ops.base import Op
 from ..tensors.bundle import bundle_format, parse_json_bundle, read_bundle
 from ..tensors.file_types import HEAD_BYTES
 from ..tensors.json import TENSOR_SCHEMA
+from ..tensors.patterns import as_due
 from ..tensors.specs import GRAD, TensorSpec
 from ..verdict.judge import judge
 from ..verdict.policy import Policy
@@ -162,7 +163,7 @@ def sort_slots(op: Op[Any], tensors: Mapping[str, Any]) -> dict[str, Any]:
 
 def _read_output(name: str, node: Any, due: Mapping[str, TensorSpec]) -> Array:
     if name in due:
-        return read_tensor(node, due[name].dtype, name)
+        return as_due(read_tensor(node, due[name].dtype, name), due[name])
     message = unknown("output", name, due)
     if not name.endswith(GRAD) and any(each.endswith(GRAD) for each in due):
         message += " A gradient case has no forward output."

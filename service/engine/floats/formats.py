@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator
 
 from ..names import CaseDtype as CaseDtype
+from ..names import ElementNames as ElementNames
+from ..names import FloatNames as FloatNames
 from ..names import canonical_name as canonical_name
 
 Array = NDArray[Any]
@@ -172,12 +174,6 @@ NARROW_FORMATS = {each.name: each for each in (E4M3FN, E4M3FNUZ, E5M2, E5M2FNUZ,
 FORMATS = WIDE_FORMATS | NARROW_FORMATS
 _FORMATS_BY_DTYPE = {each.dtype: each for each in FORMATS.values()}
 
-ElementNames = Literal[
-    "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz",
-    "float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn",
-]  # fmt: skip
-"""The narrow formats that hold data. float8_e8m0fnu holds only scales."""
-FloatNames = Literal["bfloat16", "float16", "float32", "float64", ElementNames, "float8_e8m0fnu"]
 FloatName = Annotated[FloatNames, BeforeValidator(canonical_name)]
 DtypeName = Annotated[Literal[FloatNames, "int32", "int64", "bool"], BeforeValidator(canonical_name)]
 ELEMENT_DTYPES: tuple[str, ...] = get_args(ElementNames)

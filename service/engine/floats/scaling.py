@@ -1,7 +1,7 @@
 """Block formats: a matrix of narrow elements, in which each block shares a scale. A value is element × scale."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from .rounding import Rounder
 ScalingName = Literal["tensor", "row", "group", "block", "mx", "nvfp4"]
 ScaleRule = Literal["floor", "ceil", "rceil", "even"]
 """How an MX scale, which is a power of two, follows from a block's largest magnitude."""
+SCALE_RULES: tuple[ScaleRule, ...] = get_args(ScaleRule)
 
 NVFP4_RANGE = E2M1.largest * E4M3FN.largest
 

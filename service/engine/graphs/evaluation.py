@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import InvalidInput, quote
-from ..floats.formats import FLOAT32, FLOAT64, FORMATS, Array
+from ..floats.formats import FLOAT32, FLOAT64, FORMATS, NARROW_FORMATS, WIDE_FORMATS, Array
 from ..intervals.formula import Operands
 from ..intervals.interval import Interval
 from ..intervals.precision import REFERENCE, Precision
@@ -59,10 +59,15 @@ class Evaluation:
         """Gives the steps that owe a rounding even where they only pass a value on. No kernel holds float64."""
 
         def is_narrowing(step: Step) -> bool:
-            held = {step.dtype, "bool", *(("bfloat16", "float16", "float32") if _is_wide(step.dtype) else ())}
+            held = {
+                step.dtype,
+                "bool",
+                *NARROW_FORMATS,
+                *(("bfloat16", "float16", "float32") if _is_wide(step.dtype) else ()),
+            }
             return any(arg.dtype not in held for arg in step.values) if step.rule else step.dtype == "float64"
 
-        return frozenset(step.name for step in self.steps if step.dtype in FORMATS and is_narrowing(step))
+        return frozenset(step.name for step in self.steps if step.dtype in WIDE_FORMATS and is_narrowing(step))
 
 
 def _is_wide(dtype: str) -> bool:
@@ -84,6 +89,8 @@ class _Precisions:
 
     def _of_dtype(self, dtype: str) -> Precision:
         whole = self._whole
+        if dtype in NARROW_FORMATS:  # Its cast really rounds, and nothing else does.
+            return self._of_dtype("float32")
         if dtype not in FORMATS:
             return REFERENCE if whole.is_reference else Precision(work=FLOAT64, is_ideal=True, branches=whole.branches)
         if whole.is_reference or whole.stage in (None, FORMATS[dtype]):
@@ -121,7 +128,7 @@ def _at(value: Interval, precision: Precision) -> Interval:
 def _as_stored(value: Interval, step: Step, is_output: bool) -> Interval:
     """Gives a simulated value rounded to its node's dtype. Constants stay in float32, as they do in eager code."""
     may_round = value.unrounded or is_output or (step.rule and step.rule.gives == "float")
-    if not may_round or step.dtype not in FORMATS:
+    if not may_round or step.dtype not in WIDE_FORMATS:
         return value
     stored: Array = np.asarray(value.low).astype(np.float32)
     if not _is_wide(step.dtype) and (is_output or step.op != "constant"):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ..floats.formats import FLOAT32, FORMATS, Array, FloatFormat
+from ..floats.formats import FLOAT32, FORMATS, WIDE_FORMATS, Array, FloatFormat
 from ..intervals.formula import Formula
 from ..intervals.roles import FormatRoles
 from ..intervals.tiles import Cuts
@@ -13,7 +13,8 @@ from .rows import find_rows
 
 
 def narrowest(steps: Sequence[Step]) -> FloatFormat:
-    formats = [FORMATS[step.dtype] for step in steps if step.dtype in FORMATS]
+    """Gives the narrowest format that a kernel may choose to round to. A cast to a narrow one is no choice."""
+    formats = [WIDE_FORMATS[step.dtype] for step in steps if step.dtype in WIDE_FORMATS]
     return min([FLOAT32, *formats], key=lambda each: each.precision)
 
 

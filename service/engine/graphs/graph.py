@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from ...models import RequestModel
+from ..names import FloatNames
 
 GRAPH = "graph"
 """The `op` of a graph's Result, and the slot of a bundle that holds the graph."""
@@ -13,7 +14,7 @@ MAX_INPUTS = 1024
 MAX_OUTPUTS = 256
 MAX_GRAPH_BYTES = 2**22
 
-Dtype = Literal["bfloat16", "float16", "float32", "float64", "int8", "uint8", "int16", "int32", "int64", "bool"]
+Dtype = Literal[FloatNames, "int8", "uint8", "int16", "int32", "int64", "bool"]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.@-]{1,200}$")]
 Length = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
 Lengths = Annotated[tuple[Length, ...], Field(max_length=16)]

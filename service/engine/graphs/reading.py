@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...errors import InvalidInput, quote, unknown
-from ..floats.formats import CASE_DTYPES, FORMATS
+from ..floats.formats import CASE_DTYPES, FORMATS, NARROW_FORMATS
 from ..tensors.specs import Shape
 from .graph import GRAPH, MAX_INPUTS, MAX_NODES, Graph, Input, Node
 from .rules import RULES
@@ -15,6 +15,7 @@ from .rules.base import Layout, Rule, require
 _MOST_ELEMENTS = 2**48
 _MOST_STEPS = 8 * MAX_NODES
 """Over all outputs. Each is judged alone, so a node counts once for every output that needs it."""
+_MOVES = ("reshape", "expand", "permute", "slice", "concat", "gather", "where")
 _SELECTORS = {"condition": "booleans", "index": "integers"}
 
 
@@ -104,7 +105,7 @@ def read_graph(graph: Graph) -> Program:
         subject = f"Output {quote(name)}"
         require(name not in inputs and name != GRAPH, f"{subject} needs a name of its own, for its slot in a bundle.")
         require(node in steps, f"{subject} is {quote(node)}, which is no node or input.")
-        is_judged = steps[node].dtype in CASE_DTYPES or steps[node].dtype not in FORMATS
+        is_judged = steps[node].dtype != "float64"
         require(is_judged, f"{subject} is float64. Cast it to the kernel's dtype: {', '.join(CASE_DTYPES)}.")
         outputs[name] = needed_for([steps[node]], list(steps.values()))
         total += len(outputs[name])
@@ -134,6 +135,9 @@ def make_step(
         require(due in (None, _kind(arg.dtype)), f"Its {operand} is {arg.dtype}, and must hold {due}.")
     parsed = rule.attributes.parse(attrs, "attribute")
     step = Step(name, dtype, rule.shape([arg.shape for arg in args], parsed), rule, tuple(args), parsed, source)
+    if dtype in NARROW_FORMATS and op != "cast":
+        only_moves = op in _MOVES and all(arg.dtype == dtype for arg in step.values)
+        require(only_moves, f"{op} cannot give {dtype}. Compute in a wider dtype, and cast.")
     require(_gives_its_dtype(rule, step), f"{op} of these args cannot give {dtype}.")
     require(op == "concat" or not step.size or all(arg.size for arg in args), f"{op} of an empty tensor is not judged.")
     return step

@@ -34,6 +34,11 @@ class NarrowCastAttributes(CastAttributes):
     saturate: bool = False
 
 
+def is_narrow_cast(source: str, attrs: CastAttributes) -> bool:
+    """Says whether a cast needs more than a kernel for 16 bits and wider has to know."""
+    return attrs.saturate or not NARROW_FORMATS.keys().isdisjoint((source, attrs.out_dtype))
+
+
 class Cast(Op[CastAttributes]):
     name = "cast"
     summary = "Converts to `out_dtype`, rounding once. To an integer it truncates."

@@ -151,7 +151,7 @@ def _amax_and_own_scale(x: Operands, attrs: QuantizeAttributes, slot: str) -> tu
 
 def _float32_scale(x: Operands, amax: Array, own: Array, largest: float) -> Interval:
     highest_floor = _HIGHEST_FLOOR / largest * (1 + _DIVISION_ROUNDOFFS * FORMATS["float32"].unit_roundoff)
-    return _or_own(_point(x, amax) / largest, own, (amax / largest < own) & (own <= highest_floor))
+    return _or_own((_point(x, amax) / largest).rounded, own, (amax / largest < own) & (own <= highest_floor))
 
 
 def _mx_scale(x: Operands, amax: Array, attrs: QuantizeAttributes) -> Interval:

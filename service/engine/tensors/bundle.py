@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import IO, Any, Literal
 
 from ...errors import InvalidInput, TooLarge, quote
-from ..floats.formats import BFLOAT16, Array
+from ..floats.formats import BFLOAT16, NARROW_FORMATS, Array
 from .file_types import HEAD_BYTES, binary_format
 from .json import parse_json, read_json_tensor, write_json_tensor
 from .layouts import Layout
 from .lazy import Checkpoint, LazyTensor
 from .npz import read_npz, write_npz
+from .patterns import BYTES
 from .safetensors import read_safetensors, write_safetensors
 
 BundleFormat = Literal["safetensors", "npz", "json"]
@@ -38,7 +39,7 @@ def bundle_format(head: bytes) -> BundleFormat:
 def read_bundle(source: Path | bytes, dtype_of: Callable[[str], str], max_bytes: int) -> dict[str, Array]:
     """Takes a file or its bytes, and gives its tensors by slot, writable and in C order.
 
-    `dtype_of(slot)` decides for bare JSON lists and for uint16 in an `.npz`.
+    `dtype_of(slot)` decides for bare JSON lists, and for bit patterns in an `.npz`.
     """
     with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as stream:
         if stream.seek(0, io.SEEK_END) > max_bytes:
@@ -67,6 +68,9 @@ def _read_npz(stream: IO[bytes], dtype_of: Callable[[str], str], max_bytes: int)
     for slot, tensor in read_npz(stream, max_bytes, _LIMIT_NAME).unpacked().items():
         holds_bits = tensor.dtype == BFLOAT16.bits_dtype and dtype_of(slot) == BFLOAT16.name
         arrays[slot] = (tensor.view(BFLOAT16.dtype) if holds_bits else tensor).load()
+        narrow = NARROW_FORMATS.get(dtype_of(slot))
+        if narrow and tensor.dtype in BYTES and int(arrays[slot].view("u1").max(initial=0)) < 2**narrow.bits:
+            arrays[slot] = arrays[slot].view(narrow.dtype)
     return arrays
 
 

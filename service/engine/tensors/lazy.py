@@ -1,7 +1,7 @@
 """Tensors that are read block by block, so that a file of any size needs little memory."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from io import BufferedIOBase
 from typing import IO, Any, cast
@@ -48,7 +48,26 @@ class LazyTensor:
 
     def view(self, dtype: np.dtype[Any]) -> "LazyTensor":
         """The same bits as another type of the same width."""
-        return LazyTensor(dtype, self.shape, lambda: (block.view(dtype) for block in self.blocks()))
+        return self.mapped(lambda block: block.view(dtype), dtype)
+
+    def mapped(
+        self, change: Callable[[Array], Array], dtype: np.dtype[Any], shape: Shape | None = None
+    ) -> "LazyTensor":
+        """Gives the tensor whose blocks are `change` of this one's. By default it has the same shape."""
+        return LazyTensor(dtype, self.shape if shape is None else shape, lambda: map(change, self.blocks()))
+
+    def pieces(self, sizes: Iterable[int]) -> Iterator[Array]:
+        """Gives the elements in flat arrays of these sizes, none of which is 0."""
+        blocks, rest = self.blocks(), np.empty(0, self.dtype)
+        for size in sizes:
+            parts = [rest] if rest.size else []
+            while sum(part.size for part in parts) < size:
+                parts.append(next(blocks))
+            joined = parts[0] if len(parts) == 1 else np.concatenate(parts)
+            rest = joined[size:]
+            yield joined[:size]
+        for _ in blocks:  # An archive compares its checksum at the end.
+            pass
 
     def load(self) -> Array:
         flat, filled = np.empty(self.size, self.dtype), 0
@@ -66,7 +85,7 @@ class LazyTensor:
 
 @dataclass(frozen=True)
 class PackedTensor:
-    """A safetensors tensor of a type that NumPy lacks, such as an 8-bit float. It can only be copied."""
+    """A safetensors tensor of a type whose packing is not known, such as a 6-bit float. It can only be copied."""
 
     code: str
     shape: Shape
@@ -115,10 +134,15 @@ def fitted_shape(shape: Sequence[object], elements: int) -> Shape:
     return lengths
 
 
-def read_blocks(stream: IO[bytes], dtype: np.dtype[Any], elements: int) -> Iterator[Array]:
-    """Gives so many elements in flat blocks, from the stream's position on."""
+def read_blocks(stream: IO[bytes], dtype: np.dtype[Any], elements: int, offset: int | None = None) -> Iterator[Array]:
+    """Gives so many elements in flat blocks, from the stream's position on.
+
+    From an `offset` on, they may be read in turns with others of the same stream.
+    """
     step = max(BLOCK_BYTES // dtype.itemsize, 1)
     for start in range(0, elements, step):
+        if offset is not None:
+            stream.seek(offset + start * dtype.itemsize)
         wanted = min(step, elements - start) * dtype.itemsize
         data = stream.read(wanted)
         if len(data) != wanted:
@@ -127,11 +151,10 @@ def read_blocks(stream: IO[bytes], dtype: np.dtype[Any], elements: int) -> Itera
 
 
 def stored_at(stream: IO[bytes], offset: int, dtype: np.dtype[Any], shape: Shape) -> LazyTensor:
-    """Gives the tensor that lies at this offset in C order. Those of one stream are read one after the other."""
+    """Gives the tensor that lies at this offset in C order."""
 
     def blocks() -> Iterator[Array]:
-        stream.seek(offset)
-        return read_blocks(stream, dtype, math.prod(shape))
+        return read_blocks(stream, dtype, math.prod(shape), offset)
 
     def read_into(flat: Array) -> None:
         stream.seek(offset)

@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -13,12 +14,13 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from ...errors import InvalidInput, quote
-from ..floats.formats import BFLOAT16, Array
+from ..floats.formats import BFLOAT16, E5M2, FORMATS, NARROW_FORMATS, Array
 from . import fortran
 from .file_types import NO_PICKLES
 from .lazy import BLOCK_BYTES, Chunk, LazyTensor, Shape, checked_shape, native, read_blocks
 
 _LONGEST_HEADER = 10_000
+_E5M2_DESCR = re.compile(rb"\A(.{10,12}\{'descr': ')[<>|]f1(?=')", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,14 @@ class NpyHeader:
 def read_npy_header(stream: IO[bytes], file_size: int) -> NpyHeader:
     """Reads the header of an `.npy`, and holds it against the file's real size.
 
-    `V2`, as which NumPy saves bfloat16, is read as bfloat16.
+    `V2` and `f1`, as which NumPy saves bfloat16 and float8_e5m2, are read as those.
     """
-    head = io.BytesIO(stream.read(_LONGEST_HEADER))
+    # NumPy itself refuses the `f1` that it writes.
+    first_bytes, is_e5m2 = _E5M2_DESCR.subn(rb"\1|V1", stream.read(_LONGEST_HEADER), count=1)
+    head = io.BytesIO(first_bytes)
     shape, is_fortran, dtype = _parse_header(head)
+    if is_e5m2:
+        dtype = E5M2.dtype
     shape = checked_shape(shape, dtype.itemsize)
     if dtype.hasobject:
         raise InvalidInput(f"The array holds Python objects. {NO_PICKLES}")
@@ -85,7 +91,8 @@ def _parse_header(head: IO[bytes]) -> tuple[Shape, bool, np.dtype[Any]]:
         # NumPy has no public reader for version 3, which differs from 2 only in allowing UTF-8 field names.
         read = npy_format.read_array_header_1_0 if version == (1, 0) else npy_format.read_array_header_2_0
         shape, is_fortran, dtype = read(head)
-        if not dtype.hasobject and npy_format.descr_to_dtype(npy_format.dtype_to_descr(dtype)) != dtype:
+        is_known = dtype.hasobject or dtype.name in FORMATS
+        if not is_known and npy_format.descr_to_dtype(npy_format.dtype_to_descr(dtype)) != dtype:
             raise ValueError(f"NumPy never saves a dtype as {dtype}")
     except Exception as error:  # The header is evaluated as a Python literal, which can fail in many ways.
         raise InvalidInput(f"The .npy header is damaged or cut short: {quote(error)}.") from None
@@ -97,9 +104,10 @@ def _parse_header(head: IO[bytes]) -> tuple[Shape, bool, np.dtype[Any]]:
 def npy_header(tensor: LazyTensor) -> bytes:
     """Gives the bytes of a tensor's `.npy` header.
 
-    bfloat16 is written as uint16 bit patterns, which every reader of `.npy` can load.
+    bfloat16 and the narrow formats are written as unsigned bit patterns, which every reader of `.npy` can load.
     """
-    dtype = BFLOAT16.bits_dtype if tensor.dtype == BFLOAT16.dtype else tensor.dtype
+    name = tensor.dtype.name
+    dtype = FORMATS[name].bits_dtype if name in (BFLOAT16.name, *NARROW_FORMATS) else tensor.dtype
     header = io.BytesIO()
     fields = {"descr": npy_format.dtype_to_descr(dtype), "fortran_order": False, "shape": tensor.shape}
     try:

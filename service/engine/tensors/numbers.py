@@ -76,7 +76,7 @@ def _integers(numbers: Sequence[int | float], dtype: np.dtype[Any]) -> Array:
 def array_of_bits(patterns: Sequence[object], dtype: str) -> Array:
     """Takes bit patterns, and gives the array. A pattern is an integer, or a string in decimal or with `0x` in hex."""
     target = numpy_dtype(dtype)
-    width = 1 if dtype == "bool" else 8 * target.itemsize
+    width = 1 if dtype == "bool" else FORMATS[dtype].bits if dtype in FORMATS else 8 * target.itemsize
     integers = []
     for index, pattern in enumerate(patterns):
         if isinstance(pattern, str) and HEX_PATTERN.fullmatch(pattern):

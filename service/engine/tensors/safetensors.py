@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import IO, Any
@@ -13,9 +14,11 @@ import numpy as np
 import safetensors
 
 from ...errors import InvalidInput, quote
-from ..floats.formats import numpy_dtype
+from ..floats.formats import E2M1, NARROW_FORMATS, numpy_dtype
+from ..floats.nibbles import pack_nibbles, unpack_nibbles
 from .json import parse_json
 from .lazy import Checkpoint, Chunk, LazyTensor, PackedTensor, checked_shape, stored_at
+from .patterns import as_narrow
 
 _DTYPES = {
     code: numpy_dtype(name)
@@ -23,6 +26,11 @@ _DTYPES = {
         "BF16": "bfloat16",
         "BOOL": "bool",
         "C64": "complex64",
+        "F8_E4M3": "float8_e4m3fn",
+        "F8_E4M3FNUZ": "float8_e4m3fnuz",
+        "F8_E5M2": "float8_e5m2",
+        "F8_E5M2FNUZ": "float8_e5m2fnuz",
+        "F8_E8M0": "float8_e8m0fnu",
         **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
         **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
         **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
@@ -30,6 +38,9 @@ _DTYPES = {
 }
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 _METADATA = "__metadata__"
+_NIBBLES = "F4"
+_UNPACKED = "bf16check.dtype."
+"""Begins the key in the metadata that names the format of a tensor of bytes, for which safetensors has no dtype."""
 _LENGTH_BYTES = 8
 _PLAINER_CAUSES = {
     "not fully covered": "it is cut short, or has trailing bytes: the header does not add up to the file's size",
@@ -59,6 +70,11 @@ def read_safetensors(source: Path | bytes, stream: IO[bytes]) -> Checkpoint:
     entries = parse_json(stream.read(length))
     metadata = entries.pop(_METADATA, None)
     tensors = {name: _tensor(stream, _LENGTH_BYTES + length, name, entry) for name, entry in entries.items()}
+    for key in [key for key in metadata or () if key.startswith(_UNPACKED)]:
+        name, narrow = key.removeprefix(_UNPACKED), NARROW_FORMATS.get(metadata[key])
+        if narrow and isinstance(tensor := tensors.get(name), LazyTensor) and tensor.dtype == np.uint8:
+            tensors[name] = tensor.mapped(partial(as_narrow, narrow=narrow), narrow.dtype)
+            del metadata[key]
     in_file_order = sorted(tensors, key=lambda name: entries[name]["data_offsets"])
     return Checkpoint({name: tensors[name] for name in in_file_order}, metadata, is_sequential=True)
 
@@ -69,7 +85,8 @@ def _tensor(stream: IO[bytes], data_offset: int, name: str, entry: Any) -> LazyT
     code, shape, (start, end) = entry["dtype"], checked_shape(entry["shape"]), entry["data_offsets"]
     if code in _DTYPES:
         return stored_at(stream, data_offset + start, _DTYPES[code], shape)
-    return PackedTensor(code, shape, stored_at(stream, data_offset + start, np.dtype(np.uint8), (end - start,)))
+    content = stored_at(stream, data_offset + start, np.dtype(np.uint8), (end - start,))
+    return content.mapped(unpack_nibbles, E2M1.dtype, shape) if code == _NIBBLES else PackedTensor(code, shape, content)
 
 
 @contextmanager
@@ -91,10 +108,17 @@ def aligned_order(checkpoint: Checkpoint) -> list[str]:
     return sorted(contents, key=lambda name: -contents[name].dtype.itemsize)
 
 
+def data_bytes(checkpoint: Checkpoint) -> int:
+    """Gives the size of the file without its header."""
+    return sum(_stored(name, tensor)[1].nbytes for name, tensor in checkpoint.tensors.items())
+
+
 def write_safetensors(checkpoint: Checkpoint) -> tuple[int, Iterator[Chunk]]:
     """The file's size and its content."""
-    entries: dict[str, Any] = {} if checkpoint.metadata is None else {_METADATA: checkpoint.metadata}
     stored = {name: _stored(name, checkpoint.tensors[name]) for name in aligned_order(checkpoint)}
+    unpacked = {_UNPACKED + name: content.dtype.name for name, (_, content) in stored.items() if _is_unpacked(content)}
+    metadata = {**(checkpoint.metadata or {}), **unpacked} if unpacked else checkpoint.metadata
+    entries: dict[str, Any] = {} if metadata is None else {_METADATA: metadata}
     offset = 0
     for name, (code, content) in stored.items():
         shape = checkpoint.tensors[name].shape
@@ -111,9 +135,15 @@ def write_safetensors(checkpoint: Checkpoint) -> tuple[int, Iterator[Chunk]]:
     return _LENGTH_BYTES + len(header) + offset, chunks()
 
 
+def _is_unpacked(tensor: LazyTensor) -> bool:
+    return tensor.dtype.name in NARROW_FORMATS and tensor.dtype not in _CODES
+
+
 def _stored(name: str, tensor: LazyTensor | PackedTensor) -> tuple[str, LazyTensor]:
     if isinstance(tensor, PackedTensor):
         return tensor.code, tensor.content
-    if name == _METADATA or tensor.dtype not in _CODES:
+    if name == _METADATA or not (tensor.dtype in _CODES or _is_unpacked(tensor)):
         raise InvalidInput(f"safetensors cannot hold {quote(name)} of dtype {quote(tensor.dtype)}. Ask for npz.")
-    return _CODES[tensor.dtype], tensor
+    if tensor.dtype == E2M1.dtype and tensor.shape and tensor.shape[-1] % 2 == 0:
+        return _NIBBLES, tensor.mapped(pack_nibbles, np.dtype(np.uint8), (tensor.size // 2,))
+    return _CODES.get(tensor.dtype, "U8"), tensor

@@ -23,7 +23,9 @@ class TensorSpec(ResponseModel, frozen=True):
     @classmethod
     def of(cls, name: str, array: Array) -> "TensorSpec":
         if array.dtype.name not in DTYPE_NAMES:
-            raise InvalidInput(f"{quote(name)} is {array.dtype.name}. A tensor is one of {', '.join(DTYPE_NAMES)}.")
+            advice = " An .npz does not tell narrow floats apart: send safetensors." if array.itemsize == 1 else ""
+            known = ", ".join(DTYPE_NAMES)
+            raise InvalidInput(f"{quote(name)} is {array.dtype.name}. A tensor is one of {known}.{advice}")
         return cls(dtype=array.dtype.name, shape=array.shape)
 
     @property

@@ -66,6 +66,12 @@ def _products(call: OpCall) -> _Axes:
             yield from _axis(call, {0: axis}, **dict.fromkeys([*bias, *names], axis))
 
 
+def _scaled_product(call: OpCall) -> _Axes:
+    if "out" not in call.arguments:
+        yield from _axis(call, {0: -1}, mat2=-1, scale_b=-1, bias=-1)
+        yield from _axis(call, {0: -2}, self=-2, scale_a=0)
+
+
 def _along_dim(call: OpCall) -> _Axes:
     """For an op that works along `dim`, and may drop those axes."""
     tensors, dims = tensors_among(call.arguments), call.arguments.get("dim")
@@ -124,6 +130,7 @@ _FAMILIES: dict[str, Callable[[OpCall], _Axes]] = {
     "_to_copy clone copy fill zero zeros_like ones_like full_like masked_fill rsub lerp": _pointwise,
     "zeros ones full new_zeros new_ones new_full": _filled,
     "mm addmm bmm baddbmm": _products,
+    "_scaled_mm _scaled_mm_v2": _scaled_product,
     "_softmax _log_softmax _safe_softmax _softmax_backward_data _log_softmax_backward_data": _along_dim,
     "sum mean amax amin max min var std var_mean linalg_vector_norm cumsum sort topk cat slice_backward": _along_dim,
     "native_layer_norm": _layer_norm,

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map_only
 
-from ...engine.floats.formats import CASE_DTYPES
+from ...engine.floats.formats import CASE_DTYPES, NARROW_FORMATS
 from ...engine.verdict.result import Result
 from ...errors import Bf16CheckError
 from ...tracing.aten import is_random, short_name
@@ -51,8 +51,8 @@ def require_a_rule(call: OpCall) -> None:
         raise NotJudged("It draws random numbers, so it has no one right result.")
     if not all(map(is_dense, [*tensors_among(call.arguments), *call.results.values()])):
         raise NotJudged("It has a sparse, nested or meta tensor, or one of a subclass.")
-    if strange := {dtype_of(each) for each in call.results.values()} - set(CASE_DTYPES):
-        raise NotJudged(f"Its result is {min(strange)}. Results are judged in {', '.join(CASE_DTYPES)}.")
+    if strange := {dtype_of(each) for each in call.results.values()} - {*CASE_DTYPES, *NARROW_FORMATS}:
+        raise NotJudged(f"Its result is {min(strange)}. Results are judged in {', '.join(CASE_DTYPES)} and fp8.")
     if call.op.namespace not in ("aten", "prims") and not reference_of(call.op):
         raise NotJudged(_NO_REFERENCE)
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ...floats.formats import numpy_dtype
+from ...floats.formats import NARROW_FORMATS, numpy_dtype
 from ...tensors.specs import MAX_RANK, Shape
 
-_DTYPE_CODES = ("bfloat16", "float16", "float32", "float64", "int32", "int64", "bool")
+_DTYPE_CODES = ("bfloat16", "float16", "float32", "float64", "int32", "int64", "bool", *NARROW_FORMATS)
 
 
 @dataclass(frozen=True)

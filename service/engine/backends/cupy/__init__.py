@@ -10,6 +10,7 @@ from . import (
     channel_norms,
     convolution,
     elementwise,
+    narrow,
     pooling,
     products,
     reductions,
@@ -20,7 +21,7 @@ from . import (
 
 _ACTIVATIONS = "gelu relu relu6 sigmoid tanh exp sqrt abs mish hard_swish leaky_relu elu swish"
 _BUILDERS: dict[str, Callable[[Program], None]] = {
-    "cast": elementwise.cast,
+    **dict.fromkeys(("cast", "narrow_cast"), narrow.cast),
     **{f"elementwise_{name}": elementwise.binary for name in ("add", "sub", "mul", "div", "max", "min")},
     "scale": elementwise.scale,
     "sum": elementwise.add_tensors,
@@ -46,6 +47,9 @@ _BUILDERS: dict[str, Callable[[Program], None]] = {
     "topk": scans.topk,
     "batch_norm": channel_norms.batch_norm,
     "group_norm": channel_norms.group_norm,
+    "quantize": narrow.quantize,
+    "dequantize": narrow.dequantize,
+    "scaled_matmul": narrow.scaled_matmul,
 }
 
 

@@ -14,10 +14,6 @@ from .launch import launch
 _NOTHING = -0.0
 
 
-def cast(program: Program) -> None:
-    copy(program, program.inputs["X"], program.outputs["Out"])
-
-
 def binary(program: Program) -> None:
     op, x, y = program.case.op, program.inputs["X"], program.inputs["Y"]
     x_shape, y_shape, shape = align(x.shape, y.shape, program.case.attrs.axis)

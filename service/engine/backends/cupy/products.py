@@ -108,3 +108,7 @@ def fc(program: Program) -> None:
     attrs, slots, x, weights = program.case.attrs, ("Input", "W"), program.inputs["Input"], program.inputs["W"]
     plan = plan_flattened(x.shape, weights.shape, attrs.in_num_col_dims, 1, slots)
     _product(program, plan, slots, activation=attrs.activation_type)
+
+
+def multiply_by_transposed(program: Program, x: Tensor, y: Tensor, out: Tensor) -> None:
+    _multiply(program, _Stack(x), _Stack(y, is_transposed=True), (), 1.0, out)

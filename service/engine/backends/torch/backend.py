@@ -10,7 +10,7 @@ from ...floats.formats import Array
 from ...tensors.buffers import Buffer
 from ..base import Backend, DeviceLost, Unsupported
 from ..frameworks import FrameworkBackend, Kernel, Tensor
-from . import attention, kernels, transformer, windows
+from . import attention, kernels, narrow, transformer, windows
 from .tensors import DeviceBuffer, differentiate, to_array, to_tensor
 
 
@@ -26,7 +26,8 @@ class TorchBackend(FrameworkBackend):
 
     @property
     def kernels(self) -> Mapping[str, Kernel]:  # type: ignore[override]
-        return kernels.KERNELS | windows.KERNELS | transformer.KERNELS | {"attention": attention.kernel(self._sdpa)}
+        tables = kernels.KERNELS | windows.KERNELS | transformer.KERNELS | narrow.KERNELS
+        return tables | {"attention": attention.kernel(self._sdpa)}
 
     def implementations(self, op: str, device: str) -> Mapping[str, Backend]:
         names = attention.implementations_on(device) if op == "attention" else ()
@@ -44,6 +45,7 @@ class TorchBackend(FrameworkBackend):
     def session(self, case: Case, device: str) -> Iterator[None]:
         import torch
 
+        narrow.require_8_bits(spec.dtype for spec in (*case.inputs.values(), *case.outputs.values()))
         # A caller in this process may be inside `no_grad` or `autocast`.
         plain = torch.autocast(device.partition(":")[0], enabled=False)
         try:

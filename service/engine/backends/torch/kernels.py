@@ -6,7 +6,6 @@ from importlib import import_module
 
 from ...ops.activations import curve_arguments
 from ...ops.attributes import Attributes
-from ...ops.cast import CastAttributes
 from ...ops.elementwise import ElementwiseAttributes
 from ...ops.geometry.axes import align, as_matrix, reduced_axes
 from ...ops.geometry.products import plan_flattened, plan_matmul
@@ -38,11 +37,6 @@ def activate(torch: Library, x: Tensor, name: str, alpha: float = 0, beta: float
 
 def _activation(op: str) -> Kernel:
     return lambda torch, t, attrs: activate(torch, t["X"], *curve_arguments(op, attrs))
-
-
-def _cast(torch: Library, t: Tensors, attrs: CastAttributes) -> Tensor:
-    torch.note("to")
-    return t["X"].to(getattr(import_module("torch"), attrs.out_dtype), copy=True)
 
 
 def _binary(function: str) -> Kernel:
@@ -150,7 +144,6 @@ def _sgd(torch: Library, t: Tensors, _: Attributes) -> Tensor:
 
 
 KERNELS: dict[str, Kernel] = {
-    "cast": _cast,
     **{f"elementwise_{name}": _binary(name) for name in ("add", "sub", "mul", "div")},
     "elementwise_max": _binary("maximum"),
     "elementwise_min": _binary("minimum"),

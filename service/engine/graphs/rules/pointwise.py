@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 
 from ....models import Number
-from ...floats.formats import FORMATS
+from ...floats.formats import FORMATS, NARROW_FORMATS
 from ...intervals import elementary, functions
 from ...intervals.choices import forms
 from ...intervals.interval import Interval
@@ -15,6 +15,7 @@ from ...ops.attributes import Attributes, NotBoolean, Real
 from ...ops.curves import curve, softplus
 from .base import Call, Rule
 from .decisions import is_nonzero, whole
+from .narrow import to_narrow
 
 
 class ConstantAttributes(Attributes):
@@ -35,6 +36,8 @@ def _constant(call: Call) -> Interval:
 
 def _cast(call: Call, x: Interval) -> Interval:
     """The evaluation adds the rounding to a narrower float, as it does for every node."""
+    if call.dtype in NARROW_FORMATS:
+        return to_narrow(call, x, NARROW_FORMATS[call.dtype])
     if call.dtype in FORMATS:
         return x
     if call.dtype == "bool":

@@ -4,12 +4,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from types import SimpleNamespace
-from typing import get_args
 
 import numpy as np
 
 from ...floats.formats import FLOAT16, Array, FloatFormat
-from ...floats.scaling import ScaleRule
+from ...floats.scaling import SCALE_RULES
 from ..spaces.narrow import RARE_SCHEMES, SCHEMES, quantize_outline
 from ..spaces.narrow_values import QUANTIZE_DESIGNS, powers_of_two
 from .designed import with_inputs
@@ -68,7 +67,7 @@ def quantize_recipes() -> Iterator[Recipe]:
     for name in RARE_SCHEMES:
         yield from (_recipe(name, values) for values in ("uneven", "ties"))
     for name, scheme in (SCHEMES | RARE_SCHEMES).items():
-        for rule in get_args(ScaleRule) if scheme.scaling == "mx" else ():
+        for rule in SCALE_RULES if scheme.scaling == "mx" else ():
             description = f"Largest values at which the rule {rule} parts from the others."
             edges = replace(_recipe(name, "uneven", scale_rule=rule), name=f"{name}_{rule}", description=description)
             yield with_inputs(edges, X=_at_the_rules_edges(scheme.elements, rule))

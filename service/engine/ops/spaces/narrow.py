@@ -67,6 +67,7 @@ _MATRIX_SCENES = {
     "one_row": {"rows": 1, "columns": 4096},
     "aligned": {"rows": 256, "columns": 256},
     "ragged": {"rows": 131, "columns": 298},
+    "half_block": {"rows": 4, "columns": 192},
     "narrow": {"rows": 259, "columns": 6},
     "wide": {"rows": 3, "columns": 16_418},
 }
@@ -139,6 +140,7 @@ def scaled_matmul_space() -> Space:
         "one_row": {"rows": 1, "columns": 64, "terms": 2048},
         "aligned": {"rows": 256, "columns": 256, "terms": 256},
         "ragged": {"rows": 67, "columns": 261, "terms": 298},
+        "half_block": {"rows": 16, "columns": 16, "terms": 448},
         "short": {"rows": 131, "columns": 3, "terms": 6},
         "long": {"rows": 4, "columns": 6, "terms": 7200},
     }

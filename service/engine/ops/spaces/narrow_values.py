@@ -70,7 +70,7 @@ def _with_zero_blocks(values: Array, _: Draw) -> Array:
     if len(values) > 1:
         values[: min(128, len(values) - 1), :128] = 0
         values[:-1:3] = 0
-    return values
+    return values / 256  # As small as weights are, so that a stand-in of 1 for a zero is out of all proportion.
 
 
 def _with_an_outlier(values: Array, _: Draw) -> Array:

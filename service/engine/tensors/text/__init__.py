@@ -49,7 +49,7 @@ def read_text(text: str, dtype: str | None, are_bits: bool = False) -> tuple[Arr
     return array_of_cells(cells, dtype, are_bits), cells.warnings
 
 
-def write_text(tensor: LazyTensor) -> Iterator[bytes]:
+def write_text(tensor: LazyTensor, separator: str = ",") -> Iterator[bytes]:
     """CSV with a row for each run of the last axis. A vector is one column."""
     width = tensor.shape[-1] if len(tensor.shape) > 1 else 1
     written = 0
@@ -57,6 +57,7 @@ def write_text(tensor: LazyTensor) -> Iterator[bytes]:
         for piece in pieces(block):
             text = np.frombuffer(bytearray(json_items(piece.tolist()).replace(b'"', b"") + b","), np.uint8)
             commas = np.flatnonzero(text == ord(","))
+            text[commas] = ord(separator)
             text[commas[(-written - 1) % width :: width]] = ord("\n")
             written += commas.size
             yield text.tobytes()

@@ -24,6 +24,7 @@ from . import (
     narrowing,
     padding,
     placement,
+    quantised_scales,
     roundings,
     scaling,
     short_sums,
@@ -37,7 +38,8 @@ from .evidence import BEYOND_CHANCE, Evidence, Hypothesis, only_for_failures
 HYPOTHESES: tuple[Hypothesis, ...] = (
     special_values.sign_of_zero,
     special_values.saturation,
-    narrow_outputs.wrong_scales,
+    quantised_scales.wrong_scales,
+    narrow_outputs.zero_block,
     narrow_outputs.no_saturation,
     narrow_outputs.swapped_nibbles,
     narrow_outputs.other_format,
@@ -45,6 +47,7 @@ HYPOTHESES: tuple[Hypothesis, ...] = (
     roundings.ties_away,
     roundings.truncation,
     special_values.flushed_float16,
+    narrow_outputs.flushed,
     misread_memory.misread_layout,
     updates.lost_update,
     choices.misrouted_gradient,
@@ -91,11 +94,16 @@ _OF_ATTENTION: tuple[Hypothesis, ...] = (
     attention.spoilt,
     placement.unwritten,
 )
+# These round every float input, and a scale is none that a kernel would round along with its data.
+_UNFIT = {
+    "quantize": (narrowing.float16_intermediate, narrowing.narrow_intermediate, float16_range.float16_out_of_range),
+    "scaled_matmul": (narrowing.narrow_intermediate,),
+}
 _FLUSHED_FOR_EACH_OTHER = 4
 
 
 def hypotheses_about(op: str) -> Sequence[Hypothesis]:
-    return _OF_ATTENTION if op == "attention" else HYPOTHESES
+    return _OF_ATTENTION if op == "attention" else [each for each in HYPOTHESES if each not in _UNFIT.get(op, ())]
 
 
 def diagnose(

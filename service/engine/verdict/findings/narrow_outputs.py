@@ -1,16 +1,12 @@
-"""Faults in writing narrow floats: overflow, the order of nibbles, the format itself, and the scales."""
+"""Faults in writing narrow floats: overflow, underflow, the order of nibbles, and the format itself."""
 
 from collections.abc import Iterator
-from typing import get_args
 
 import numpy as np
 
 from ...floats.distances import widen
-from ...floats.formats import E2M1, E8M0, FORMATS, NARROW_FORMATS, Array, FloatFormat
-from ...floats.scaling import ScaleRule
-from ...intervals.tiles import SAMPLE_INPUTS
-from ...ops import OPS
-from .evidence import NEARLY_ALL, Cause, Evidence, share
+from ...floats.formats import E2M1, E4M3FN, E8M0, NARROW_FORMATS, FloatFormat
+from .evidence import MOST, Cause, Evidence, share
 
 
 def look_alikes(narrow: FloatFormat) -> Iterator[tuple[FloatFormat, str]]:
@@ -33,6 +29,22 @@ def no_saturation(e: Evidence) -> Cause | None:
     return Cause("overflow", message, "no_saturation")
 
 
+def flushed(e: Evidence) -> Cause | None:
+    if (narrow := _narrow_failure(e)) is None or not e.covers((e.got == 0) & (np.abs(e.due) < narrow.smallest_normal)):
+        return None
+    return Cause("flush_to_zero", f"Subnormals of {narrow.name} became zero ({e.example(e.is_outside)}).")
+
+
+def zero_block(e: Evidence) -> Cause | None:
+    if e.case.op != "quantize" or not e.has_failed or np.isnan(e.reference[e.is_outside]).any():
+        return None
+    is_of_zeros = e.reference <= E4M3FN.smallest_normal if e.output != "Out" else e.reference == 0
+    if not e.covers(np.isnan(e.got) & is_of_zeros) or e.case.tensors["X"].astype(np.float32).all():
+        return None
+    message = f"A block of zeros has become NaN ({e.example(e.is_outside)}). Give it a finite scale, and avoid 0 / 0."
+    return Cause("overflow", message, "zero_block")
+
+
 def swapped_nibbles(e: Evidence) -> Cause | None:
     if _narrow_failure(e) is not E2M1 or e.grading.got.size % 2:
         return None
@@ -53,46 +65,7 @@ def other_format(e: Evidence) -> Cause | None:
         meant, limit = widen(e.grading.got[e.index].view(other.dtype)), min(narrow.largest, other.largest)
         is_near = np.abs(meant - e.reference) <= other.spacing(e.reference)
         is_beyond = ~(np.abs(e.reference) < limit)
-        if e.is_explained_by(is_near | is_beyond) and e.distinct(is_near & e.is_outside) > 1:
+        if e.is_explained_by(is_near | is_beyond) and share(is_near, e.is_outside) >= MOST:
             message = f"The output has the bits of {other.name}, and is {narrow.name} ({example})."
             return Cause("wrong_variant", message, cause)
-    return None
-
-
-def wrong_scales(e: Evidence) -> Cause | None:
-    """Gives a cause if quantize's scales are those of another recipe, whichever output that has spoilt."""
-    case = e.case
-    if case.op != "quantize" or not e.has_failed or case.tensors["X"].size > 4 * SAMPLE_INPUTS:
-        return None
-
-    def usual(slot: str, **changes: str) -> Array:
-        return widen(OPS[case.op].answers(case.tensors, case.attrs.model_copy(update=changes), {})[slot]).ravel()
-
-    for slot in (each for each in ("GlobalScale", "Scale") if each in case.answers):
-        own, due = widen(case.answers[slot]).ravel(), usual(slot)
-        # As far as a rounding to the case's dtype, or to the scale's own format, may move it.
-        stored = FORMATS[case.outputs[slot].dtype]
-        slack = 0 if stored is E8M0 else 4 * max(stored.unit_roundoff, e.formula.case_format.unit_roundoff)
-
-        def agree(first: Array, second: Array, slack: float = slack) -> bool:
-            return bool(np.isclose(first, second, slack, 0, equal_nan=True).all())
-
-        has_data = np.isfinite(due) & (due != 1) & (due != E8M0.smallest_normal)
-        own, due = own[has_data], due[has_data]
-        if agree(own, due):
-            continue
-        for rule in get_args(ScaleRule) if stored is E8M0 else ():
-            if agree(own, usual(slot, scale_rule=rule)[has_data]):
-                message = f"The scales follow the rule {rule}, and {case.attrs.scale_rule} was asked for."
-                return Cause("wrong_variant", message, "scale_rule")
-        if agree(own, 1 / due):
-            message = f"{slot} holds what X is multiplied by. It is due as the reciprocal: a value is element × scale."
-            return Cause("scale_error", message, "inverted_scale")
-        if agree(np.sort(own), np.sort(due)) and share(own != due, own == own) > 1 - NEARLY_ALL:
-            message = f"{slot} has the right values in another order. It is due row by row, and not swizzled."
-            return Cause("layout", message, "misplaced_scale")
-        for other, cause in look_alikes(FORMATS[case.attrs.out_dtype]) if stored.bits > 8 else ():
-            if agree(own, usual(slot, out_dtype=other.name)[has_data]):
-                message = f"The scales are for the largest value of {other.name}, {other.largest:g}."
-                return Cause("wrong_variant", message, cause)
     return None

@@ -20,7 +20,8 @@ def _telling_elements(e: Evidence, predicted: Array) -> Array | None:
     is_telling = e.is_judged & np.isfinite(e.due) & (predicted != e.due)
     if share(is_same, is_telling) < NEARLY_ALL or not e.is_enough(is_telling & is_same):
         return None
-    if e.distinct(is_telling) < (1 if e.formula.keeps_sign_of_zero else _FEWEST_TOSSES):
+    has_few_values = e.format is not None and e.format.is_narrow and e.has_failed
+    if e.distinct(is_telling) < (1 if e.formula.keeps_sign_of_zero else 3 if has_few_values else _FEWEST_TOSSES):
         return None
     # Where float32's own error reaches across the boundary, a kernel with this fault may land on either side.
     if share(is_same | (~e.equals(e.due) & e.fits(e.single_bounds) & ~is_telling), e.is_judged) < NEARLY_ALL:

@@ -23,6 +23,7 @@ __device__ void store_converted(Tensor out, i64 i, Wide value) {
     case INT32: out.as<int>()[i] = static_cast<int>(value); break;
     case INT64: out.as<i64>()[i] = static_cast<i64>(value); break;
     case BOOL: out.as<unsigned char>()[i] = value != 0; break;
+    default: break;
   }
 }
 

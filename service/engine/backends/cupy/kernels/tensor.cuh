@@ -14,7 +14,10 @@ using i64 = long long;
 __device__ inline i64 least(i64 a, i64 b) { return a < b ? a : b; }
 __device__ inline i64 most(i64 a, i64 b) { return a > b ? a : b; }
 
-enum Dtype : i64 { BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, BOOL };
+// Only narrow.cu reads and writes those from E4M3FN on.
+enum Dtype : i64 {
+  BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, BOOL, E4M3FN, E4M3FNUZ, E5M2, E5M2FNUZ, E8M0, E2M3, E3M2, E2M1
+};
 
 constexpr int MAX_RANK = 16;
 constexpr int WIDE = 8;  // 16-bit elements in the widest load

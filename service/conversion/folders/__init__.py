@@ -1,0 +1,1 @@
+"""Model folders: sharded safetensors with their index, a config, and other files."""
