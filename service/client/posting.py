@@ -5,13 +5,14 @@ import platform
 import socket
 import sys
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from typing import Any
 
 from ..engine.devices.cpu import probe_cpu
 from ..engine.devices.ids import card_id
 from ..engine.verdict.result import Result
 from ..errors import InvalidInput
-from ..runs.posted_request import PostedRequest
+from ..runs.posted_request import LONGEST_TEXT, MOST_SENTENCES, PostedRequest
 from ..settings import usable_cores
 from ..version import __version__
 from .report import Report
@@ -26,11 +27,27 @@ def posted_request(results: Results, fields: Mapping[str, Any]) -> PostedRequest
     defaults = {"source": "Python", "host": this_host()}
     if isinstance(results, Report):
         of_report = results.as_run()
-        return PostedRequest.parse({**defaults, **of_report, **fields, "results": of_report["results"]}, "keyword")
+        merged = {**defaults, **of_report, **fields, "results": of_report["results"]}
+        if "warnings" in of_report and "warnings" in fields:
+            own = PostedRequest.parse({"results": [], "warnings": fields["warnings"]}, "keyword").warnings
+            merged["warnings"] = _within_limit([*own, *of_report["warnings"]])
+        return PostedRequest.parse(merged, "keyword")
     if isinstance(results, Result | Mapping | str) or not isinstance(results, Iterable):
         raise InvalidInput(f"Results are given as a list or as a Report, not as {type(results).__name__}.")
     values = [each.model_dump(warnings=False) if isinstance(each, Result) else each for each in results]
     return PostedRequest.parse({**defaults, **fields, "results": values}, "keyword")
+
+
+def _within_limit(sentences: list[str]) -> list[str]:
+    """Joins the shortest neighbours until a run can hold them all. What cannot be joined is left to be refused."""
+    while len(sentences) > MOST_SENTENCES:
+        joined = [" ".join(pair) for pair in pairwise(sentences)]
+        shortest = min(joined, key=len)
+        if len(shortest) > LONGEST_TEXT:
+            break
+        position = joined.index(shortest)
+        sentences = [*sentences[:position], shortest, *sentences[position + 2 :]]
+    return sentences
 
 
 def this_host() -> dict[str, Any]:

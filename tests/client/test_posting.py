@@ -7,6 +7,7 @@ import pytest
 
 from bf16check import InvalidInput
 from bf16check.client.posting import posted_request
+from bf16check.client.report import Report
 from tests.runs.posted import result
 
 
@@ -44,6 +45,20 @@ def test_a_report_becomes_a_run_of_this_host(client, monkeypatch):
 def test_wrong_arguments_are_refused(results, keywords, words):
     with pytest.raises(InvalidInput, match=words):
         posted_request(results, keywords)
+
+
+@pytest.mark.parametrize("count", [2, 20])
+def test_the_callers_warnings_are_added_to_a_reports_own(count):
+    notes = [f"Not judged: op {number}." for number in range(count)]
+
+    class Audit(Report):
+        def as_run(self):
+            return {"results": [], "warnings": notes}
+
+    warnings = posted_request(Audit([]), {"warnings": ["Mine."]}).warnings
+    assert (" ".join(warnings), len(warnings)) == (" ".join(["Mine.", *notes]), min(count + 1, 20))
+    with pytest.raises(InvalidInput, match="'warnings'"):
+        posted_request(Audit([]), {"warnings": "Not a list."})
 
 
 @pytest.mark.parametrize("is_in_use", [False, True])
