@@ -60,7 +60,7 @@ class AccessControl:
         if is_given(full) or (is_reading and is_given(read_only)):
             return None
         if is_given(read_only):
-            return problem(403, "This is the read-only token, which allows GET alone. Use BF16CHECK_TOKEN.")
+            return problem(403, "This is the read-only token, which can change nothing. Use BF16CHECK_TOKEN.")
         cause = "The token is wrong." if given else "This service needs a token."
         return problem(401, f"{cause} Send the header 'Authorization: Bearer <token>'.", {"WWW-Authenticate": "Bearer"})
 

@@ -1,6 +1,6 @@
 """What is decided before a run is accepted: its defaults, its checks, and that it keeps to the limits."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from ..engine.backends import BACKENDS, find_backend, require_known_kind
@@ -35,7 +35,7 @@ def admit(asked: RunRequest, settings: Settings, workers: Sequence[Host] = ()) -
             raise InvalidInput(f"`select` matches nothing. {_why_unmatched(glob, is_search)}")
     checks = selected_checks(request)
     if not checks:
-        raise InvalidInput("No check is left after `dtype`, `direction` and `exclude`. GET /v1/checks lists them all.")
+        raise InvalidInput("No check is left after `dtype`, `direction` and `exclude`.")
     require_within_limit(len(checks) * len(request.backends), settings)
     limits = limits_of(settings)
     for name in () if is_search else checks:
@@ -48,12 +48,27 @@ def admit(asked: RunRequest, settings: Settings, workers: Sequence[Host] = ()) -
         warnings.append("`suite` is ignored, since `select` takes its place.")
     warnings += [f"{quote(glob)} in `exclude` matches no check." for glob in _unmatched(request.exclude, is_search)]
     warnings += [f"{quote(glob)} in `known_failures` matches no check." for glob in _unmatched(known, is_search)]
+    warnings += _unknown_backends(request.known_failures, workers)
     warnings += [plugin.failure for plugin in (*OPS.plugins, *BACKENDS.plugins) if plugin.error]
     return request, warnings
 
 
+def _backends_of(workers: Sequence[Host]) -> set[str]:
+    """Gives the backends that the workers' plugins add."""
+    return {plugin.name for worker in workers for plugin in worker.plugins if plugin.kind == "backend"}
+
+
+def _unknown_backends(known_failures: Sequence[str], workers: Sequence[Host]) -> Iterator[str]:
+    """Gives a warning for each `backend:check` of no backend. One list may serve runs on different backends."""
+    names = sorted({*BACKENDS, *_backends_of(workers)})
+    for glob in known_failures:
+        backend, has_backend, _ = glob.rpartition(":")
+        if has_backend and not any(matches(name, [backend]) for name in names):
+            yield f"{quote(glob)} in `known_failures` matches no check. {unknown('backend', backend, names)}"
+
+
 def _require_known(backends: Sequence[str], devices: Sequence[str], workers: Sequence[Host]) -> None:
-    elsewhere = {plugin.name for worker in workers for plugin in worker.plugins if plugin.kind == "backend"}
+    elsewhere = _backends_of(workers)
     for name in backends:
         if name not in elsewhere:
             find_backend(name)

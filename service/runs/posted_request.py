@@ -12,7 +12,8 @@ from ..engine.verdict.policy import Requirement, grade_rank
 from ..engine.verdict.result import EXTERNAL, Result
 from ..errors import quote
 from ..models import RequestModel, ResponseModel
-from .request import Labels, Name, Several
+from .labels import Labels
+from .request import Name, Several
 
 LONGEST_TEXT = 1000
 """Of a check's name, a problem or a warning."""

@@ -9,6 +9,7 @@ from ..engine.options import DeviceId, Repeat, Seed
 from ..engine.verdict.policy import Policy
 from ..globs import matches
 from ..settings import split_commas
+from .labels import Labels
 
 T = TypeVar("T")
 
@@ -25,25 +26,8 @@ def _without_repeats(items: list[T]) -> list[T]:
     return list(dict.fromkeys(items))
 
 
-def _as_labels(value: object) -> object:
-    if isinstance(value, list) and all(isinstance(item, str) for item in value):
-        labels = {name: text for name, _, text in (item.partition("=") for item in value)}
-        if len(labels) < len(value):
-            raise ValueError("a name is given twice")
-        return labels
-    if isinstance(value, dict):
-        return {name: str(text) if type(text) is int else text for name, text in value.items()}
-    return value
-
-
 Name = Annotated[str, StringConstraints(min_length=1, max_length=1000)]
 Several = Annotated[list[T], Field(max_length=1000), BeforeValidator(_as_list), AfterValidator(_without_repeats)]
-LabelName = Annotated[str, StringConstraints(max_length=100, pattern="^[^=]+$")]
-Labels = Annotated[
-    dict[LabelName, Annotated[str, StringConstraints(max_length=1000)]],
-    Field(max_length=32),
-    BeforeValidator(_as_labels),
-]
 
 
 class RunRequest(Policy):

@@ -90,7 +90,7 @@ class Runner:
         if execution := await self._execution(run_id):
             await execution.stopped.wait()
             if not execution.run.is_finished:
-                raise Unavailable(f"The server is stopping. GET /v1/runs/{run_id} has the run once it is back.")
+                raise Unavailable(f"The server is stopping. Ask for run {run_id} again once it is back.")
 
     async def cancel(self, run_id: str) -> None:
         if execution := await self._execution(run_id):

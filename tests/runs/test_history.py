@@ -10,6 +10,7 @@ from bf16check.errors import NotFound
 from bf16check.runs.history import History, schema
 from bf16check.runs.history.database import FILE_NAME, HistoryRefused
 from bf16check.runs.outcomes import Outcome, Record
+from bf16check.runs.request import RunRequest
 from tests.runs.samples import a_run, outcome
 
 RELEASED = sorted(Path(__file__).with_name("histories").glob("*.sql"))
@@ -114,6 +115,20 @@ def test_pages_and_filters(tmp_path):
         assert pages("failed", "parity=even") == ["84", "2"]
         assert pages(None, "bare") == pages(None, "bare=") == ["10"]
         assert pages(None, "parity=") == pages(None, "=even") == pages(None, "' OR 1 --") == [""]
+
+
+def test_a_label_is_found_however_it_was_spaced_and_by_its_value(tmp_path):
+    with closing(History(tmp_path)) as history:
+        history.add(a_run(id="typed", labels=RunRequest(labels=["branch = main"]).labels))
+        history.add(a_run(id="padded", labels={"branch ": " main"}))  # As earlier releases stored that.
+        history.add(a_run(id="other", labels={"branch": "maintenance", "main": "no"}))
+
+        def found(label=None, text=None):
+            return [run.id for run in history.page(None, label, None, 9, text).runs]
+
+        assert (found("branch=main"), found("main")) == (["typed"], ["other"])
+        assert found("branch = main") == found(text="branch=main") == found(text="branch = main") == ["padded", "typed"]
+        assert found(text="main") == ["other", "padded", "typed"]
 
 
 def test_deleting_takes_all_of_an_old_run_and_no_other(tmp_path):

@@ -3,10 +3,10 @@
 import asyncio
 import re
 from http import HTTPStatus
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from fastapi import Path, Request, Response
-from pydantic import Field
+from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
 
 from ...engine.backends import require_known_kind
 from ...engine.options import DeviceId
@@ -15,7 +15,8 @@ from ...engine.verdict.result import Status
 from ...errors import NotFound, TooLarge, quote
 from ...models import RequestModel
 from ...runs.analysis.comparison import RunComparison, compare
-from ...runs.history import LATEST, Which
+from ...runs.history import LATEST
+from ...runs.history.filters import ResultFilter
 from ...runs.models import Matrix, ModuleMatrix, ResultList, Run, RunList, RunResult, RunStatus
 from ...runs.outcomes import matrix, module_matrix
 from ...runs.reports.markdown import comparison_markdown
@@ -36,17 +37,30 @@ from ..routing import describe, json_response, new_router, read_body, read_query
 router = new_router("runs")
 
 RunId = Annotated[str, Path(alias="id", description="Or `latest`.", examples=[LATEST])]
-Cursor = Annotated[str | None, Field(pattern="^[0-9]{1,18}$", description="The `next` of the page before.")]
 
+_NUMBER = "^[0-9]{1,18}$"
 _LARGEST_REQUEST = 2**20
 _REPORTS = ("junit", "markdown")
 _GATED = {409: "With `gate=true`: any status but `passed`."}
 _START = describe_new_run(RunRequest, {"select": ["softmax.basic"]})
 
 
+def _cursor(text: str) -> str:
+    if not re.fullmatch(_NUMBER, text):
+        raise ValueError("no page starts there")
+    return text
+
+
+Cursor = Annotated[
+    Annotated[str, AfterValidator(_cursor), WithJsonSchema({"type": "string", "pattern": _NUMBER})] | None,
+    Field(description="The `next` of the page before."),
+]
+
+
 class ListQuery(RequestModel):
     status: RunStatus | None = None
     label: str | None = Field(None, min_length=1, description="A label's name, or `name=value`.")
+    label_text: str | None = Field(None, min_length=1, description="The same, or a label's value alone.")
     limit: int = Field(50, ge=1, le=500)
     cursor: Cursor = None
 
@@ -56,12 +70,33 @@ class ResultsQuery(RequestModel):
     host: str | None = None
     backend: str | None = None
     device: DeviceId | None = None
-    check: str | None = None
+    no_device: bool = Field(False, description="Only results without a device.")
+    check: str | None = Field(None, description="A whole name.")
+    select: str | None = Field(None, max_length=2000, description="A whole name, or globs with commas between.")
     module: str | None = Field(None, description="Of an audit's calls.")
+    no_module: bool = Field(False, description="Only results without a module.")
     status: Status | None = None
+    known_failure: bool | None = Field(None, description="With `status=failed`, false gives what fails the run.")
     problems: bool = Field(False, description="Leave out skips, and passes that were expected.")
+    order: Literal["index", "worst_first"] = "index"
     limit: int = Field(100, ge=1, le=1000)
     cursor: Cursor = None
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if (self.no_device and self.device) or (self.no_module and self.module):
+            raise ValueError("`no_device` cannot go with `device`, nor `no_module` with `module`")
+        return self
+
+    @property
+    def wanted(self) -> ResultFilter:
+        compared = {"op", "host", "backend", "device", "check", "module", "status", "known_failure"}
+        equal = self.model_dump(include=compared, exclude_none=True)
+        if self.no_device:
+            equal["device"] = None
+        if self.no_module:
+            equal["module"] = None
+        return ResultFilter("problems" if self.problems else "all", equal, self.select, self.order == "worst_first")
 
 
 class CompareQuery(RequestModel):
@@ -93,7 +128,9 @@ async def list_runs(request: Request) -> Response:
     """The runs that match the filters, newest first and without their results."""
     query, runner = read_query(request, ListQuery), await runner_of(request)
     before = None if query.cursor is None else int(query.cursor)
-    page = await asyncio.to_thread(runner.history.page, query.status, query.label, before, query.limit)
+    page = await asyncio.to_thread(
+        runner.history.page, query.status, query.label, before, query.limit, query.label_text
+    )
     return json_response(RunList(runs=[runner.current(run) for run in page.runs], next=page.next))
 
 
@@ -150,10 +187,8 @@ async def show_modules(request: Request, run_id: RunId) -> Response:
 async def list_results(request: Request, run_id: RunId) -> Response:
     """A run's results, filtered and by the page."""
     query, history = read_query(request, ResultsQuery), (await runner_of(request)).history
-    equal = query.model_dump(exclude={"problems", "limit", "cursor"}, exclude_none=True)
-    which: Which = "problems" if query.problems else "all"
     after = -1 if query.cursor is None else int(query.cursor)
-    rows = await asyncio.to_thread(history.results, run_id, which, equal, after, query.limit + 1)
+    rows = await asyncio.to_thread(history.results, run_id, query.wanted, after, query.limit + 1)
     if query.device and not rows:
         run, _ = await asyncio.to_thread(history.outcomes, run_id)
         require_known_kind(query.device, seen=[device.id for host in run.environment.hosts for device in host.devices])
@@ -165,10 +200,10 @@ async def list_results(request: Request, run_id: RunId) -> Response:
 async def show_result(request: Request, run_id: RunId, index: Annotated[str, Path(examples=["0"])]) -> Response:
     """One result, by its `index`."""
     history = (await runner_of(request)).history
-    position = int(index) if re.fullmatch("[0-9]{1,18}", index) else -1
-    rows = await asyncio.to_thread(history.results, run_id, "all", {"index": position}, -1, 1)
+    position = int(index) if re.fullmatch(_NUMBER, index) else -1
+    rows = await asyncio.to_thread(history.results, run_id, ResultFilter(equal={"index": position}), -1, 1)
     if not rows:
-        raise NotFound(f"The run has no result {quote(index)}. GET /v1/runs/{{id}}/results lists them.")
+        raise NotFound(f"The run has no result {quote(index)}.")
     return Response(rows[0][1], media_type="application/json")
 
 

@@ -1,11 +1,9 @@
 """Runs and their results, in SQLite. Every method blocks."""
 
 import sqlite3
-from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
 
 from pydantic import TypeAdapter
 
@@ -16,19 +14,12 @@ from ..models import UNFINISHED, Environment, Run, RunList, RunStatus, RunSummar
 from ..outcomes import Outcome, Record
 from ..plan import Plan
 from .database import Database
+from .filters import COLUMNS, MODULE, WHICH, Conditions, ResultFilter, has_label, has_label_text, is_selected, where
+from .filters import Which as Which
 
 LATEST = "latest"
-Which = Literal["all", "problems", "none"]
 
-_COLUMNS = {field.name: field.name for field in fields(Outcome)} | {"index": "position", "check": "check_name"}
-_OUTCOME = ", ".join(_COLUMNS.values())
-_MODULE = "json_extract(result, '$.place.module')"
-_FILTERS = _COLUMNS | {"module": _MODULE}
-_WHICH = {
-    "all": "TRUE",
-    "problems": "(status NOT IN ('passed', 'skipped') OR (status = 'passed' AND known_failure))",
-    "none": "FALSE",
-}
+_OUTCOME = ", ".join(COLUMNS.values())
 _SUMMARY_FIELDS = set(RunSummary.model_fields)
 _TWINS = TypeAdapter(list[Twins])
 
@@ -63,7 +54,7 @@ class History:
         """Gives the run, and apart from it the JSON of its results."""
         with self._database.reading() as db:
             number = _number(db, run_id)
-            query = f"SELECT result FROM results WHERE run = ? AND {_WHICH[which]} ORDER BY position"
+            query = f"SELECT result FROM results WHERE run = ? AND {WHICH[which]} ORDER BY position"
             return _run(db, number), [result for (result,) in db.execute(query, (number,))]
 
     def with_key(self, key: str) -> Run | None:
@@ -79,19 +70,18 @@ class History:
 
     def outcomes_by_module(self, run_id: str) -> list[tuple[str | None, Outcome]]:
         """Gives the outcomes of the calls that an audit judged, each with its module."""
-        query = f"SELECT {_MODULE}, {_OUTCOME} FROM results WHERE run = ? AND backend = ? ORDER BY position"
+        query = f"SELECT {MODULE}, {_OUTCOME} FROM results WHERE run = ? AND backend = ? ORDER BY position"
         with self._database.reading() as db:
             return [(module, Outcome(*row)) for module, *row in db.execute(query, (_number(db, run_id), AUDIT))]
 
-    def results(
-        self, run_id: str, which: Which, equal: Mapping[str, str | int], after: int, limit: int
-    ) -> list[tuple[int, str]]:
-        """Gives the index and JSON of results past index `after`. `equal` has fields of Outcome, or `module`."""
-        conditions = " AND ".join([_WHICH[which], *(f"{_FILTERS[field]} = ?" for field in equal)])
-        query = f"SELECT position, result FROM results WHERE run = ? AND position > ? AND {conditions}"
+    def results(self, run_id: str, wanted: ResultFilter, after: int, limit: int) -> list[tuple[int, str]]:
+        """Gives the cursor and the JSON of each result past the cursor `after`."""
+        key = wanted.sort_key
         with self._database.reading() as db:
-            values = (_number(db, run_id), after, *equal.values(), limit)
-            return db.execute(f"{query} ORDER BY position LIMIT ?", values).fetchall()
+            db.create_function("is_selected", 2, is_selected)
+            clause, values = where({"run = ?": (_number(db, run_id),), f"{key} > ?": (after,), **wanted.conditions})
+            query = f"SELECT {key}, result FROM results WHERE {clause} ORDER BY 1 LIMIT ?"
+            return db.execute(query, (*values, limit)).fetchall()
 
     def unfinished(self) -> list[tuple[Run, Plan | None]]:
         query = "SELECT number, plan FROM runs JOIN details ON run = number WHERE status IN (?, ?) ORDER BY number"
@@ -99,21 +89,22 @@ class History:
             rows = db.execute(query, UNFINISHED).fetchall()
             return [(_run(db, number), Plan.model_validate_json(plan) if plan else None) for number, plan in rows]
 
-    def page(self, status: RunStatus | None, label: str | None, before: int | None, limit: int) -> RunList:
-        """Gives a page of runs, newest first. `label` is a name, or `name=value`."""
-        name, has_value, value = (label or "").partition("=")
+    def page(
+        self, status: RunStatus | None, label: str | None, before: int | None, limit: int, label_text: str | None = None
+    ) -> RunList:
+        """Gives a page of runs, newest first. `label` is a name or `name=value`, and `label_text` may be a value."""
         # Each form walks one index backwards, and stops when the page is full.
         source, order = ("labels CROSS JOIN runs ON number = run", "run") if label else ("runs", "number")
-        stated = {
-            "status = ?": status,
-            "name = ?": name if label else None,
-            "value = ?": value if has_value else None,
-            f"{order} < ?": before,
-        }
-        given = {condition: each for condition, each in stated.items() if each is not None}
-        query = f"SELECT number, summary FROM {source} WHERE {' AND '.join(given) or 'TRUE'} ORDER BY {order} DESC"
+        stated = {"status = ?": status, f"{order} < ?": before}
+        conditions: Conditions = {condition: (each,) for condition, each in stated.items() if each is not None}
+        if label:
+            conditions |= has_label(label)
+        if label_text:
+            conditions |= has_label_text(label_text)
+        clause, values = where(conditions)
+        query = f"SELECT number, summary FROM {source} WHERE {clause} ORDER BY {order} DESC LIMIT ?"
         with self._database.reading() as db:
-            rows = db.execute(f"{query} LIMIT ?", (*given.values(), limit + 1)).fetchall()
+            rows = db.execute(query, (*values, limit + 1)).fetchall()
         runs = [RunSummary.model_validate_json(summary) for _, summary in rows[:limit]]
         return RunList(runs=runs, next=str(rows[limit - 1][0]) if len(rows) > limit else None)
 
@@ -136,7 +127,7 @@ def _number(db: sqlite3.Connection, run_id: str) -> int:
     else:
         row = db.execute("SELECT number FROM runs WHERE id = ?", (run_id,)).fetchone()
     if row is None:
-        raise NotFound(f"The history has no run {quote(run_id)}. GET /v1/runs lists them.")
+        raise NotFound(f"The history has no run {quote(run_id)}.")
     return int(row[0])
 
 
@@ -160,6 +151,6 @@ def _write(
         details = run.environment.model_dump_json(), _TWINS.dump_json(run.twins).decode(), kept_plan
         db.execute("INSERT OR REPLACE INTO details VALUES (?, ?, ?, ?)", (number, *details))
     db.executemany(
-        f"INSERT OR IGNORE INTO results (run, {_OUTCOME}, result) VALUES (?{', ?' * len(_COLUMNS)}, ?)",
+        f"INSERT OR IGNORE INTO results (run, {_OUTCOME}, result) VALUES (?{', ?' * len(COLUMNS)}, ?)",
         [(number, *vars(record.outcome).values(), record.json) for record in records],
     )
