@@ -129,11 +129,30 @@ class RunSummary(ResponseModel):
         """A status that only a later server knows may be of either kind, and `finished_at` tells which."""
         return self.status in _FINISHED or self.finished_at is not None
 
+    @property
+    def is_complete(self) -> bool:
+        """It has every result that it was asked for."""
+        return self.progress.done == self.progress.total and (self.posted is None or self.posted.is_complete)
+
+    @property
+    def extent(self) -> str:
+        """Such as "170 of 4,257 results"."""
+        done, total = self.progress.done, self.progress.total
+        if total is None:
+            return "not started"
+        if done != total:
+            return f"{done:,} of {total:,} results"
+        results = f"{done:,} {'result' if done == 1 else 'results'}"
+        return results if self.is_complete else f"{results}, and others missing"
+
 
 class Run(RunSummary):
     environment: Environment = Field(default_factory=Environment)
     twins: list[Twins] = Field([], description="Filled in when the run ends.")
     results: list[RunResult] = Field([])
+
+    def summary(self) -> RunSummary:
+        return RunSummary.model_construct(**{name: getattr(self, name) for name in RunSummary.model_fields})
 
     def with_results(self, stored: Iterable[str]) -> "Run":
         return self.model_copy(update={"results": [RunResult.model_validate_json(each) for each in stored]})

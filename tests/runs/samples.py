@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from bf16check.engine.devices.models import Cuda, Cudnn
-from bf16check.runs.models import Environment, HostEnvironment, Run
+from bf16check.runs.models import Environment, HostEnvironment, Progress, Run
 from bf16check.runs.outcomes import Outcome
 from bf16check.runs.request import AcceptedRequest
 from tests.engine.devices.cards import card
@@ -25,7 +25,7 @@ def a_run(*hosts, id="a", status="passed", labels=None, seed=0, **fields):
         labels=labels or {},
         request=AcceptedRequest(backends=["cupy"], seed=seed),
         environment=Environment(hosts=list(hosts)),
-        **fields,
+        **{"progress": Progress(total=0)} | fields,
     )
 
 

@@ -10,10 +10,11 @@ from junitparser import JUnitXml
 from markdown_it import MarkdownIt
 
 from bf16check.engine.verdict.report import Finding, OutputReport
-from bf16check.runs.models import RunResult
+from bf16check.runs.models import Counts, Progress, RunResult
 from bf16check.runs.reports.junit import junit
 from bf16check.runs.reports.markdown import run_markdown
 from bf16check.runs.reports.text import run_text
+from bf16check.runs.request import AcceptedRequest
 from tests.runs.samples import a_run, gpu_host
 
 MARKUP = st.lists(st.sampled_from([*"<>&|\\`*_[]()!#~-+.:@=\"' \n1a", "www.", "http://", "&amp;", "]]>"])).map("".join)
@@ -66,6 +67,16 @@ def test_junit_tells_each_status():
 @pytest.mark.parametrize("status", ["queued", "running", "error", "cancelled"])
 def test_junit_is_not_green_unless_the_run_is(status):
     assert JUnitXml.fromstring(junit(a_run(status=status, results=[result("passed")]))).errors == 1
+
+
+def test_every_report_of_a_cancelled_run_says_how_far_it_got():
+    run = a_run(status="cancelled", counts=Counts(passed=170), progress=Progress(done=170, total=4257))
+    run.request = AcceptedRequest(suite="standard", backends=["torch"], dtype="float16", require="single", seed=3)
+    asked = "standard on torch, float16, grade single, seed 3"
+    assert run_text(run) == "CANCELLED: 170 passed (170 of 4,257 results)."
+    assert f"170 passed (170 of 4,257 results).\n\nRequest: {asked}." in run_markdown(run)
+    [own] = JUnitXml.fromstring(junit(run))
+    assert {asked, "170 of 4,257 results"} <= {each.value for each in own.properties()}
 
 
 def test_markdown_stays_within_a_job_summary():

@@ -8,10 +8,11 @@ from pydantic import Field
 from ...engine.verdict.policy import Grade
 from ...engine.verdict.result import Status
 from ...models import ResponseModel
-from ..models import Run
+from ..models import Run, RunSummary
 from ..outcomes import Outcome
 
 _Key = tuple[str, str, str | None, str]
+_Pair = tuple[Outcome | None, Outcome | None]
 _COMPARED_REQUEST_FIELDS = {"seed", "require", "subnormals", "rounding"}
 
 
@@ -45,12 +46,17 @@ class RunComparison(ResponseModel):
         "either run lacks verdicts."
     )
     reason: str | None
+    warnings: list[str] = Field([])
+    run_summary: RunSummary | None = Field(None, description="What the run was asked, and how far it got.")
+    baseline_summary: RunSummary | None = None
     by_host: bool = Field(description="False for two runs on one host each, which are matched whatever its names.")
-    new_failures: list[Change] = Field(description="Failed now, and not in the baseline.")
+    new_failures: list[Change] = Field(description="Failed now, and not in the baseline. Known failures come last.")
     fixed: list[Change] = Field(description="Passed now, after a failure, an error or an inconclusive result.")
     grade_changes: list[Change]
     bits_changed: list[Change] = Field(description="Other outputs from the same inputs.")
     lost_coverage: list[Change] = Field(description="Passed or failed in the baseline, and neither now.")
+    new_without_verdict: list[Change] = Field([], description="New checks that are inconclusive or in error.")
+    not_compared: list[Change] = Field([], description="Results that an incomplete baseline lacks. Failures first.")
     environment_changes: list[EnvironmentChange]
 
 
@@ -62,24 +68,29 @@ def compare(run: Run, now: Sequence[Outcome], baseline: Run, then: Sequence[Outc
     after = {_key(each, by_host): each for each in now}
     pairs = [(before.get(key), after.get(key)) for key in after | before]
     both = [(old, new) for old, new in pairs if old and new]
+    unpaired = [(old, new) for old, new in pairs if old is None and not _is(new, "skipped")]
+    # An incomplete baseline cannot tell whether these failed then too.
+    not_compared = [] if baseline.is_complete else unpaired
+    compared = [(old, new) for old, new in pairs if old or baseline.is_complete]
 
-    new_failures = [(old, new) for old, new in pairs if _is(new, "failed") and not _is(old, "failed")]
-    lost = [(old, new) for old, new in pairs if _is(old, "passed", "failed") and not _is(new, "passed", "failed")]
-    unknown_failures = sum(not new.known_failure for _, new in new_failures if new)
+    new_failures = [(old, new) for old, new in compared if _is(new, "failed") and not _is(old, "failed")]
+    lost = [(old, new) for old, new in compared if _is(old, "passed", "failed") and not _is(new, "passed", "failed")]
+    unknown_failures = sum(map(_is_unknown_failure, new_failures))
     # These would make the run an `error`, unless an old failure has made it `failed`.
-    added = [new for old, new in pairs if new and (old is None or _is(old, "skipped"))]
-    unjudged = sum(not _is(new, "passed", "failed", "skipped") for new in added)
-    is_complete = run.progress.done == run.progress.total and (run.posted is None or run.posted.is_complete)
+    added = [(old, new) for old, new in compared if new and (old is None or _is(old, "skipped"))]
+    unjudged = [(old, new) for old, new in added if not _is(new, "passed", "failed", "skipped")]
     reasons = []
     if unknown_failures:
         reasons.append(f"New failures: {unknown_failures}.")
     if lost:
         reasons.append(f"Checks that no longer have a verdict: {len(lost)}.")
     if unjudged:
-        reasons.append(f"New checks that have no verdict: {unjudged}.")
+        reasons.append(f"New checks that have no verdict: {len(unjudged)}.")
+    if not_compared:
+        reasons.append(f"Results that the incomplete baseline lacks: {len(not_compared)}.")
     if run.status not in ("passed", "failed"):
         reasons.append(f"The run's status is {run.status}.")
-    if run.status == "failed" and not is_complete:
+    if run.status == "failed" and not run.is_complete:
         reasons.append("The run lacks some of its results.")
     if not any(_is(old, "passed", "failed") for old in then):
         reasons.append("The baseline has no verdict to compare with.")
@@ -88,14 +99,40 @@ def compare(run: Run, now: Sequence[Outcome], baseline: Run, then: Sequence[Outc
         baseline=baseline.id,
         status="failed" if unknown_failures else "error" if reasons else "passed",
         reason=" ".join(reasons) or None,
+        warnings=_warnings(run, baseline, len(unpaired)),
+        run_summary=run.summary(),
+        baseline_summary=baseline.summary(),
         by_host=by_host,
-        new_failures=[_change(*pair) for pair in new_failures],
+        new_failures=_failures_first(new_failures),
         fixed=[_change(old, new) for old, new in both if _is(new, "passed") and not _is(old, "passed", "skipped")],
         grade_changes=[_change(old, new) for old, new in both if old.grade and new.grade and old.grade != new.grade],
         bits_changed=[_change(old, new) for old, new in both if _bits_changed(old, new)],
         lost_coverage=[_change(*pair) for pair in lost],
+        new_without_verdict=[_change(*pair) for pair in unjudged],
+        not_compared=_failures_first(not_compared),
         environment_changes=_environment_changes(_facts(baseline, by_host), _facts(run, by_host)),
     )
+
+
+def _warnings(run: Run, baseline: Run, unpaired: int) -> list[str]:
+    sides = {"baseline": baseline, "run": run}
+    warnings = [
+        f"The {name} is incomplete: {side.status}, {side.extent}."
+        for name, side in sides.items()
+        if not side.is_complete
+    ]
+    if unpaired and baseline.is_complete:
+        warnings.append(f"Results that are not in the baseline: {unpaired}.")
+    return warnings
+
+
+def _is_unknown_failure(pair: _Pair) -> bool:
+    _, new = pair
+    return new is not None and new.status == "failed" and not new.known_failure
+
+
+def _failures_first(pairs: Sequence[_Pair]) -> list[Change]:
+    return [_change(*pair) for pair in sorted(pairs, key=_is_unknown_failure, reverse=True)]
 
 
 def _key(outcome: Outcome, by_host: bool) -> _Key:
@@ -122,7 +159,11 @@ def _change(old: Outcome | None, new: Outcome | None) -> Change:
 
 
 def _side(outcome: Outcome | None) -> Side | None:
-    return Side.model_validate(outcome, from_attributes=True) if outcome else None
+    if outcome is None:
+        return None
+    # Not validated: a later server's run may have a status or a grade that is not known here.
+    is_known = bool(outcome.known_failure)  # SQLite gives 0 or 1.
+    return Side.model_construct(index=outcome.index, status=outcome.status, grade=outcome.grade, known_failure=is_known)
 
 
 def _facts(run: Run, by_host: bool) -> dict[str, str]:

@@ -8,7 +8,7 @@ from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 from ...engine.verdict.description import describe
 from ...engine.verdict.notes import notes_on
 from ..models import Run, RunResult
-from .words import versions, where
+from .words import asked, versions, where
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
@@ -47,7 +47,8 @@ def _run_suite(run: Run) -> TestSuite:
     if notes := [*run.warnings, *notes_on(run.results)]:
         case.system_out = "\n".join(notes)
     suite = _suite(run, "bf16check", [])
-    properties = {"run": run.id, **{f"label.{name}": value for name, value in run.labels.items()}}
+    properties = {"run": run.id, "request": asked(run), "results": run.extent}
+    properties |= {f"label.{name}": value for name, value in run.labels.items()}
     for host in run.environment.hosts:
         properties |= {f"{host.name}.{name}": version for name, version in versions(host).items()}
         properties |= {f"{host.name}.{device.id}": device.name for device in host.devices}

@@ -9,7 +9,19 @@ from ...engine.verdict.unjudged import ElementCounts
 from ..analysis.comparison import RunComparison
 from ..models import Run, RunResult
 from ..outcomes import Outcome, count
-from .words import is_problem, known_fault_hint, searched, sections, state, tally, versions, where
+from .words import (
+    asked,
+    is_problem,
+    known_fault_hint,
+    run_tally,
+    searched,
+    sections,
+    sides,
+    state,
+    tally,
+    versions,
+    where,
+)
 
 _MOST_ROWS = 50
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\\": "&#92;"}
@@ -43,7 +55,7 @@ def _cause(result: RunResult) -> str | None:
 
 
 def _problems(title: str, results: Sequence[RunResult], with_host: bool) -> list[str]:
-    problems = filter(is_problem, results)
+    problems = sorted(filter(is_problem, results), key=lambda each: each.status != "failed")
     rows = [(each.check, where(each, with_host), each.status, each.grade or "", _cause(each)) for each in problems]
     return _table(title, ["Check", "Where", "Status", "Grade", "Cause"], rows)
 
@@ -71,7 +83,8 @@ def run_markdown(run: Run) -> str:
     ]
     blocks = [
         f"## bf16check: {run.status}",
-        f"Run {_text(run.id)}: {tally(run.counts)}. {_text(run.reason or '')}".strip(),
+        f"Run {_text(run.id)}: {run_tally(run)}. {_text(run.reason or '')}".strip(),
+        f"Request: {_text(asked(run))}.",
         *searched(run.results),
         *map(_text, notes_on(run.results)),
         *(f"**Warning:** {_text(warning)}" for warning in run.warnings[:_MOST_ROWS]),
@@ -92,6 +105,8 @@ def comparison_markdown(comparison: RunComparison) -> str:
     blocks = [
         f"## bf16check against its baseline: {comparison.status}",
         f"Run {_text(comparison.run)} against {_text(comparison.baseline)}. {_text(comparison.reason or '')}".strip(),
+        *(f"**Warning:** {_text(warning)}" for warning in comparison.warnings),
+        *map(_text, sides(comparison)),
     ]
     if not any(changes.values()):
         blocks.append("No result has changed.")

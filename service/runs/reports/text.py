@@ -6,7 +6,7 @@ from ...engine.verdict.description import AT_EDGES, describe
 from ...engine.verdict.notes import notes_on
 from ..analysis.comparison import RunComparison
 from ..models import Run, RunResult
-from .words import is_problem, known_fault_hint, searched, sections, state, tally, where
+from .words import is_problem, known_fault_hint, run_tally, searched, sections, sides, state, where
 
 _IN_FULL = 5
 _LISTED = 40
@@ -28,9 +28,13 @@ def run_text(run: Run) -> str:
         *notes_on(run.results),
         *(f"Warning: {warning}" for warning in run.warnings),
         *(f"{odd} stands out on {', '.join(odd.checks[:_IN_FULL])}" for group in run.twins for odd in group.odd),
-        f"{run.status.upper()}: {tally(run.counts)}. {run.reason or ''}".rstrip(),
+        run_verdict(run),
     ]
     return "\n".join(lines)
+
+
+def run_verdict(run: Run) -> str:
+    return f"{run.status.upper()}: {run_tally(run)}. {run.reason or ''}".rstrip()
 
 
 def _problems(results: list[RunResult], with_host: bool) -> list[str]:
@@ -51,12 +55,17 @@ def comparison_text(comparison: RunComparison) -> str:
         ]
         lines += [f"{title}: {len(listed)}", *_at_most(_LISTED, rows)]
     changes = comparison.environment_changes
-    lines.append(f"Environment changes: {len(changes)}")
+    lines += [*sides(comparison), f"Environment changes: {len(changes)}"]
     lines += _at_most(
         _LISTED, [f"  {each.name}: {each.before or 'none'} -> {each.after or 'none'}" for each in changes]
     )
+    warnings = [f"Warning: {warning}" for warning in comparison.warnings]
+    return "\n".join([*lines, *warnings, comparison_verdict(comparison)])
+
+
+def comparison_verdict(comparison: RunComparison) -> str:
     verdict = f"{comparison.status.upper()}: {comparison.run} against {comparison.baseline}."
-    return "\n".join([*lines, f"{verdict} {comparison.reason or ''}".rstrip()])
+    return f"{verdict} {comparison.reason or ''}".rstrip()
 
 
 def _at_most(number: int, lines: list[str]) -> list[str]:

@@ -4,13 +4,38 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..analysis.comparison import Change, RunComparison, Side
-from ..models import Counts, HostEnvironment, RunResult
+from ..models import Counts, HostEnvironment, RunResult, RunSummary
+from ..phrases import first_few
 
 _COUNTED = {"known_failures": "failed as known", "error": "in error", "unexpected_passes": "passed unexpectedly"}
 
 
 def tally(counts: Counts) -> str:
     return ", ".join(f"{number} {_COUNTED.get(name, name)}" for name, number in counts if number) or "no results"
+
+
+def run_tally(run: RunSummary) -> str:
+    """Like `tally`, and of a run that has not reached its total also how far it got."""
+    if run.progress.done == run.progress.total:
+        return tally(run.counts)
+    return f"{tally(run.counts)} ({run.extent})"
+
+
+def asked(run: RunSummary) -> str:
+    """Gives what a run was asked, such as "smoke on torch, all dtypes, grade staged, seed 0"."""
+    request = run.request
+    if run.posted:
+        return f"posted by {run.posted.source}, grade {request.require}, seed {request.seed}"
+    checks = first_few(request.select) or request.suite or "all ops"
+    parts = [
+        f"{'search of ' if request.search_seconds else ''}{checks} on {first_few(request.backends)}",
+        f"without {first_few(request.exclude)}" if request.exclude else None,
+        request.dtype or "all dtypes",
+        request.direction,
+        f"grade {request.require}",
+        f"seed {request.seed}",
+    ]
+    return ", ".join(filter(None, parts))
 
 
 def searched(results: Sequence[RunResult]) -> list[str]:
@@ -56,14 +81,32 @@ def versions(host: HostEnvironment) -> dict[str, str]:
     return {name: version for name, version in stated.items() if version}
 
 
+def sides(comparison: RunComparison) -> list[str]:
+    """Gives a sentence on each of the two runs. An earlier server does not describe them."""
+    runs = {"Baseline": comparison.baseline_summary, "Run": comparison.run_summary}
+    return [f"{name}: {asked(run)}. {run.status.capitalize()}: {run_tally(run)}." for name, run in runs.items() if run]
+
+
 def sections(comparison: RunComparison) -> dict[str, list[Change]]:
+    """Gives the lists of changes by their titles. The rare ones are left out when they are empty."""
+    known = [each for each in comparison.new_failures if _is_known(each)]
+    rare = {
+        "New known failures": known,
+        "New checks without a verdict": comparison.new_without_verdict,
+        "Not compared": comparison.not_compared,
+    }
     return {
-        "New failures": comparison.new_failures,
+        "New failures": [each for each in comparison.new_failures if not _is_known(each)],
         "Lost coverage": comparison.lost_coverage,
+        **{title: changes for title, changes in rare.items() if changes},
         "Fixed": comparison.fixed,
         "Grade changes": comparison.grade_changes,
         "Changed bits": comparison.bits_changed,
     }
+
+
+def _is_known(change: Change) -> bool:
+    return change.after is not None and change.after.known_failure
 
 
 def state(side: Side | None) -> str:

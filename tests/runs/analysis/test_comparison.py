@@ -1,10 +1,12 @@
 import pytest
 
 from bf16check.runs.analysis.comparison import compare
-from bf16check.runs.models import Progress
+from bf16check.runs.models import Posted, Progress
+from bf16check.runs.reports.markdown import comparison_markdown
+from bf16check.runs.reports.text import comparison_text
 from tests.runs.samples import a_run, gpu_host, outcome
 
-LISTS = ("new_failures", "fixed", "grade_changes", "bits_changed", "lost_coverage")
+LISTS = ("new_failures", "fixed", "grade_changes", "bits_changed", "lost_coverage", "new_without_verdict")
 
 
 @pytest.mark.parametrize(
@@ -28,7 +30,7 @@ LISTS = ("new_failures", "fixed", "grade_changes", "bits_changed", "lost_coverag
         ({}, {"status": "error"}, ["lost_coverage"], "error"),
         ({}, None, ["lost_coverage"], "error"),
         ({"status": "skipped"}, None, [], "passed"),
-        (None, {"status": "error"}, [], "error"),
+        (None, {"status": "error"}, ["new_without_verdict"], "error"),
     ],
 )
 def test_each_kind_of_change(before, after, listed, status):
@@ -49,6 +51,37 @@ def test_neither_an_empty_baseline_nor_an_old_failure_hides_what_is_missing():
     assert compare(a_run(), [outcome("relu.basic")], a_run(status="error"), []).status == "error"
     runs = [a_run(status="failed", progress=Progress(done=1, total=total)) for total in (1, 900)]
     assert [compare(run, old, runs[0], old).status for run in runs] == ["passed", "error"]
+
+
+@pytest.mark.parametrize(
+    ("baseline", "extent"),
+    [
+        (a_run(status="cancelled", progress=Progress(done=25, total=4257)), "cancelled, 25 of 4,257 results"),
+        (a_run(status="running", progress=Progress(done=1, total=3)), "running, 1 of 3 results"),
+        (a_run(status="failed", posted=Posted(source="a", is_complete=False, sha256="")), "and others missing"),
+    ],
+)
+@pytest.mark.parametrize("status", ["passed", "failed"])
+def test_what_an_incomplete_baseline_lacks_is_neither_a_new_failure_nor_green(baseline, extent, status):
+    shared = [outcome("gelu.basic")]
+    found = compare(a_run(), [*shared, outcome("relu.basic", status)], baseline, shared)
+    assert (found.status, found.new_failures) == ("error", [])
+    assert [each.check for each in found.not_compared] == ["relu.basic"]
+    for report in (*found.warnings, comparison_text(found), comparison_markdown(found)):
+        assert extent in report
+    assert compare(a_run(), shared, baseline, shared).status == "passed"
+    assert compare(a_run(), [outcome("gelu.basic", "failed")], baseline, shared).status == "failed"
+
+
+def test_the_reports_count_known_failures_apart_and_say_what_each_run_was_asked():
+    now = [outcome("a", "failed", known_failure=True), outcome("b", "failed")]
+    found = compare(a_run(seed=7), now, a_run(), [outcome("a")])
+    assert [each.check for each in found.new_failures] == ["b", "a"]
+    assert found.warnings == ["Results that are not in the baseline: 1."]
+    text, markdown = comparison_text(found), comparison_markdown(found)
+    assert {"New failures: 1", "New known failures: 1"} <= set(text.splitlines())
+    assert {"### New failures (1)", "### New known failures (1)"} <= set(markdown.splitlines())
+    assert all("on cupy, all dtypes, grade staged, seed 7" in report for report in (text, markdown))
 
 
 def test_single_hosts_match_under_any_name_and_the_environment_says_what_changed():
