@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from .analysis.twins import compare_twins, left_out
 from .models import Run, RunStatus
 from .outcomes import Outcome
+from .phrases import first_few
 from .plan import Plan, Target, comparable
 from .request import AcceptedRequest
 
@@ -43,6 +44,7 @@ def conclude(run: Run, plan: Plan | None, outcomes: Sequence[Outcome], problems:
         *_listed("Listed in `known_failures`, but passed", fixed),
         *left_out(run.environment, placed),
         *_failed_plugins(run),
+        *_replaced_worker(plan),
         *(_unavailable(each) for each in targets if each.unavailable and each.unavailable not in reason),
     ]
     return run.model_copy(update={"status": status, "reason": reason or None, "warnings": warnings, "twins": twins})
@@ -54,16 +56,19 @@ def _failed_plugins(run: Run) -> list[str]:
     return [f"{host.name}: {plugin.failure}" for host, plugin in failed if plugin.failure not in run.warnings]
 
 
+def _replaced_worker(plan: Plan | None) -> list[str]:
+    if plan is None or plan.replaced_worker not in plan.owing_hosts:
+        return []
+    return [f"The worker {plan.replaced_worker} was not online. The server has the same name, and took its place."]
+
+
 def _listed(what: str, outcomes: Sequence[Outcome]) -> list[str]:
     """Gives one sentence that names the first few of the outcomes' checks, or none if there are no outcomes."""
     if not outcomes:
         return []
     in_order = sorted(outcomes, key=lambda each: each.index)
     names = list(dict.fromkeys(each.check for each in in_order))
-    shown = ", ".join(names[:_NAMES_SHOWN])
-    if len(names) > _NAMES_SHOWN:
-        shown += f" and {len(names) - _NAMES_SHOWN} more"
-    return [f"{what}: {shown}."]
+    return [f"{what}: {first_few(names, _NAMES_SHOWN)}."]
 
 
 def _shortfalls(request: AcceptedRequest, plan: Plan, outcomes: Sequence[Outcome]) -> list[str]:

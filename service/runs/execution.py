@@ -11,9 +11,7 @@ from ..workers.metrics import RESULTS
 from .admission import require_within_limit, selected_checks
 from .conclusion import conclude
 from .faults import describe_error
-from .fleet.timeouts import Timeouts
 from .history import History
-from .hosts import HostLost
 from .jobs.router import JobRouter
 from .models import HostEnvironment, Progress, Run
 from .outcomes import Outcome, Record, count
@@ -103,25 +101,12 @@ class Execution:
             self._problems.append(describe_error(error))
 
     async def _plan_and_execute(self) -> None:
-        self._update_draft(status="running", started_at=self.run.started_at or datetime.now(UTC))
+        self._update_draft(status="running", reason=None, started_at=self.run.started_at or datetime.now(UTC))
         plan = self._resume_plan(self._plan) if self._plan else await self._make_plan()
         self._set_plan(plan)
         async with asyncio.TaskGroup() as group:
-            jobs = [group.create_task(self._execute_job(plan, host)) for host in self._draft.environment.hosts]
-            await self._wait_for_jobs(jobs)
-            unfinished = [job for job in jobs if not job.done()]
-            for job in unfinished:
-                job.cancel()
-            if unfinished:
-                self._problems.append("The other hosts were stopped before they had finished.")
-
-    async def _wait_for_jobs(self, jobs: Sequence[asyncio.Task[bool]]) -> None:
-        """Returns when all have finished, or at the latest a grace period after a host was lost."""
-        for next_job in asyncio.as_completed(jobs):
-            has_finished = await next_job
-            if not has_finished:
-                await asyncio.wait(jobs, timeout=Timeouts(self._settings.heartbeat_seconds).grace)
-                return
+            for host in self._draft.environment.hosts:
+                group.create_task(self._execute_job(plan, host))
 
     async def _make_plan(self) -> Plan:
         request = self.run.request
@@ -141,18 +126,17 @@ class Execution:
         self._update_draft(warnings=[*self.run.warnings, warning])
         return plan.model_copy(update={"starts": plan.starts + 1})
 
-    async def _execute_job(self, plan: Plan, host: HostEnvironment) -> bool:
-        """Has the host run the checks that it still owes. Gives False if the host was lost."""
+    async def _execute_job(self, plan: Plan, host: HostEnvironment) -> None:
+        """Has the host run the checks that it still owes. What stops it is a problem of the run, and stops no other."""
         whole_job = plan.job(self.run.id, host.name, self.run.request)
         job = whole_job.without(self._received_indexes)
         if not job.assignments:
-            return True
+            return
         try:
-            await self._router.execute(job, host, self._receive)
-        except HostLost as loss:
-            self._problems.append(str(loss))
-            return False
-        return True
+            await self._router.execute(job, host, self._receive, is_replaced=host.name == plan.replaced_worker)
+        except Exception as error:
+            self._problems.append(describe_error(error))
+            self._update_draft(reason=" ".join(self._problems))  # The other hosts may go on for hours.
 
     def _receive(self, records: Sequence[Record]) -> None:
         """Queues results for the next store, and drops any that has come before."""

@@ -1,6 +1,7 @@
 """A machine that can take part in a run."""
 
 from collections.abc import Collection
+from datetime import datetime
 from typing import Literal
 
 from pydantic import Field
@@ -10,6 +11,8 @@ from ..engine.plugins.models import Plugin
 from ..errors import Bf16CheckError
 from ..models import ResponseModel
 from .models import HostEnvironment
+
+HostState = Literal["online", "offline", "refused", "unknown"]
 
 _NO_FIGURES = dict(LiveFigures())
 
@@ -22,6 +25,8 @@ class Host(ResponseModel):
     name: str
     online: bool = Field(description="It can take work now.")
     reason: str | None = Field(None, description="Why it is not online.")
+    state: HostState = Field("unknown", description="`unknown` while the broker cannot tell whether it runs.")
+    last_seen: datetime | None = Field(None, description="A worker's latest heartbeat, by the server's clock.")
     role: Literal["server", "worker"]
     version: str = Field(description="Of bf16check.")
     python: str
@@ -51,4 +56,7 @@ class Host(ResponseModel):
 
 class HostList(ResponseModel):
     hosts: list[Host]
-    reason: str | None = Field(None, description="Why the list may be stale: the broker does not answer.")
+    reason: str | None = Field(None, description="Why the list may be stale or lack workers.")
+    replaced_worker: Host | None = Field(
+        None, description="A worker that has the server's name and is not online. The server is listed in its place."
+    )

@@ -10,6 +10,8 @@ from ..settings import Settings
 from .fleet import require_fleet_extra
 from .fleet.timeouts import Timeouts
 from .history import History
+from .history.database import HistoryRefused
+from .hosts import HostList
 from .jobs.local import LocalHost
 from .jobs.router import JobRouter
 from .runner import Runner
@@ -50,6 +52,15 @@ class RunLifecycle:
             self._history = self._history or await asyncio.to_thread(self._open)
             self.started = self.started or await self._start(self._history)
             return self.started
+
+    async def hosts(self) -> HostList:
+        """Lists the hosts. Workers are kept in the history, so without one there is only this machine."""
+        try:
+            runner = await self.runner()
+        except (NoRoom, HistoryRefused) as error:
+            reason = f"The fleet's workers are not listed. {error}" if self._settings.broker else None
+            return HostList(hosts=[await self._local.describe("server")], reason=reason)
+        return await runner.router.hosts()
 
     def _open(self) -> History:
         history = History(self._settings.data_dir, owner=True)

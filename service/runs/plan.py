@@ -10,10 +10,12 @@ from ..models import ResponseModel
 from .analysis.twins import Placed, twin_groups
 from .hosts import Host, HostList
 from .models import Environment
+from .phrases import first_few
 from .request import AcceptedRequest
 
 TWIN_REPEATS = 3
 """Twins can only be compared on checks that they are seen to repeat."""
+_HOSTS_SHOWN = 8
 
 
 class Target(ResponseModel):
@@ -68,6 +70,8 @@ class Plan(ResponseModel):
     """The hosts that must execute a check for the run to pass."""
     problems: list[str]
     in_fleet: bool
+    replaced_worker: str | None = None
+    """The name of a worker whose checks the server runs itself."""
     starts: int = 1
     """How often the run was started since the last graceful stop. At a resume, each has ended in a crash."""
 
@@ -94,13 +98,15 @@ def make_plan(request: AcceptedRequest, checks: list[str], found: HostList, in_f
     for target in targets:
         if target.placed in twins:
             target.repeat = max(target.repeat, TWIN_REPEATS)
+    replaced = found.replaced_worker.name if found.replaced_worker else None
     plan = Plan(
         checks=checks,
         targets=targets,
         # A worker has joined in order to run checks. The server may be there only to keep the history.
-        owing_hosts=[host.name for host in hosts if request.hosts or host.role == "worker"],
+        owing_hosts=[host.name for host in hosts if request.hosts or host.role == "worker" or host.name == replaced],
         problems=_missing_hosts(request.hosts, found),
         in_fleet=in_fleet,
+        replaced_worker=replaced,
     )
     return plan, environment
 
@@ -130,7 +136,7 @@ def _targets(request: AcceptedRequest, host: Host) -> list[Target]:
 def _missing_hosts(globs: Sequence[str], found: HostList) -> list[str]:
     names = [host.name for host in found.hosts]
     problems = [
-        f"No host matches {quote(glob)}. GET /v1/hosts lists them."
+        f"No host matches {quote(glob)}. The hosts are {first_few(names, _HOSTS_SHOWN)}."
         for glob in globs
         if not any(matches(name, [glob]) for name in names)
     ]

@@ -21,10 +21,10 @@ def host(name, role="worker", cupy=BOTH, cudnn=BOTH):
     return Host(**dict(gpu_host(name, cards=2)), online=True, role=role, backends=states)
 
 
-def verdict(hosts, /, **asked):
+def verdict(hosts, /, replaced_worker=None, **asked):
     """Each check that can run passes."""
     request = AcceptedRequest(backends=["cupy", "cudnn"], **asked)
-    plan, environment = make_plan(request, ["relu.basic"], HostList(hosts=hosts), True)
+    plan, environment = make_plan(request, ["relu.basic"], HostList(hosts=hosts, replaced_worker=replaced_worker), True)
     outcomes = [
         outcome(
             "relu.basic",
@@ -59,6 +59,11 @@ def test_one_hosts_results_do_not_hide_what_another_lacks(second, asked, reason)
 
 def test_a_server_that_only_keeps_the_history_gives_a_warning():
     assert "cupy is not available on b. Broken." in verdict([host("a"), host("b", "server", cupy=[])]).warnings
+
+
+def test_a_server_in_a_workers_place_owes_what_the_worker_would():
+    run = verdict([host("a"), host("b", "server", cudnn=[])], replaced_worker=host("b"))
+    assert (run.status, run.reason) == ("error", "cudnn is not available on b. Broken.")
 
 
 def test_twins_repeat_their_kernels_and_a_lone_card_need_not():

@@ -15,6 +15,7 @@ import pytest
 
 from bf16check.runs.history import History
 from bf16check.runs.runner import RUNS_AT_ONCE
+from tests.runs.fleet.brokers import MACHINE
 from tests.runs.requests import HELD, assert_whole, finish, hold, holding_worker, look, release, start, under_way
 from tests.runs.samples import a_run
 from tests.servers import FAULTY, SERVE, children, clean_environment, client_of, is_gone, running_server, wait_for
@@ -238,8 +239,9 @@ def test_a_full_disk_gives_a_clear_error_and_an_intact_history(tmp_path, kind):
 
 def test_a_folder_that_cannot_be_written_stops_runs_alone(tmp_path):
     (obstacle := tmp_path / "file").touch()
-    with serving(obstacle / "data") as (_, http):
+    with serving(obstacle / "data", MACHINE) as (_, http):
         assert http.post("/v1/checks/relu.basic/run").json()["status"] == "passed"
         assert (http.post("/v1/runs").status_code, http.get("/metrics").status_code) == (507, 200)
+        assert [(host["role"], host["online"]) for host in http.get("/v1/hosts").json()["hosts"]] == [("server", True)]
         obstacle.unlink()
         assert finish(http, select=["relu.basic"])["status"] == "passed"

@@ -13,7 +13,7 @@ router = new_router("devices")
 @router.get("/v1/hosts", response_model=HostList)
 async def list_hosts(request: Request) -> Response:
     """This machine, and with a broker every worker that has joined the fleet, online or not."""
-    return json_response(await (await runner_of(request)).router.hosts())
+    return json_response(await request.app.state.lifecycle.hosts())
 
 
 @router.delete("/v1/hosts/{name}", status_code=HTTPStatus.NO_CONTENT)

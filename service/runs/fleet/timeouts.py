@@ -20,11 +20,6 @@ class Timeouts:
         return 6 * self.heartbeat
 
     @property
-    def grace(self) -> float:
-        """How long a run's other hosts go on after one is lost."""
-        return 6 * self.heartbeat
-
-    @property
     def resend(self) -> float:
         """How long a worker may neither hold nor answer a job before it counts as lost on the way."""
         return 2 * self.heartbeat

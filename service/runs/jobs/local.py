@@ -50,6 +50,7 @@ class LocalHost:
         return Host(
             name=self.machine.name,
             online=True,
+            state="online",
             role=role,
             version=__version__,
             python=platform.python_version(),

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class JobRouter:
     """Lists the hosts, and sends each job to its host.
 
-    A worker that has the server's own name is the same machine, and takes its place.
+    A worker that has the server's own name is the same machine, and takes its place while it is online.
     """
 
     def __init__(self, local: LocalHost, fleet: "Coordinator | None" = None) -> None:
@@ -27,9 +27,12 @@ class JobRouter:
 
     async def hosts(self, backends: Iterable[str] = BACKENDS) -> HostList:
         found = await self.fleet.registry.refresh() if self.fleet else HostList(hosts=[])
-        if not self._is_worker(self._local.machine.name):
-            found.hosts.insert(0, await self._local.describe("server", backends))
-        return found
+        namesake = next((host for host in found.hosts if host.name == self._local.machine.name), None)
+        if namesake and namesake.online:
+            return found
+        others = [host for host in found.hosts if host is not namesake]
+        server = await self._local.describe("server", backends)
+        return HostList(hosts=[server, *others], reason=found.reason, replaced_worker=namesake)
 
     def workers(self) -> list[Host]:
         """The fleet's workers, as they were seen a moment ago."""
@@ -42,9 +45,12 @@ class JobRouter:
             raise InvalidInput(f"{name} is the server itself. Only a worker that is offline can be forgotten.")
         raise NotFound(unknown("worker", name, self.fleet.registry.names if self.fleet else ()))
 
-    async def execute(self, job: Job, planned: HostEnvironment, deliver: Deliver) -> None:
-        """Runs the job, and passes its results to `deliver`. Raises `HostLost` if the host is gone or has changed."""
-        if self.fleet and self._is_worker(job.host):
+    async def execute(self, job: Job, planned: HostEnvironment, deliver: Deliver, is_replaced: bool) -> None:
+        """Runs the job, and passes its results to `deliver`. Raises `HostLost` if the host is gone or has changed.
+
+        `is_replaced` says that the job was planned for the server, though a worker has its name.
+        """
+        if self.fleet and self._is_worker(job.host) and not is_replaced:
             withheld = withheld_from(self.fleet.registry.state_of(job.host).host, job)
             deliver(withheld)
             await self.fleet.execute(job.without({each.outcome.index for each in withheld}), planned, deliver)

@@ -73,7 +73,7 @@ def test_a_result_is_that_of_the_single_check_and_its_line_reproduces_it(http, s
         ({"devices": ["cpu", "gpu:99"]}, "error", "The device cuda:99 executed no check."),
         ({"devices": ["cuda:99"]}, "error", "cuda:99 executed no check."),
         ({"hosts": ["bench", "gpu-*"]}, "error", "No host matches 'gpu-*'."),
-        ({"hosts": ["gpu-*"]}, "error", "No host matches 'gpu-*'."),
+        ({"hosts": ["gpu-*"]}, "error", "No host matches 'gpu-*'. The hosts are bench."),
         ({"hosts": ["b*"], "devices": ["cpu"], "dtype": "bf16", "direction": "forward"}, "passed", ""),
         ({"backends": "faulty", "select": "softmax.basic", "known_failures": "numpy:*"}, "failed", "softmax.basic"),
         ({"backends": "faulty", "select": "softmax.basic", "known_failures": "faulty:soft*"}, "passed", ""),
@@ -98,7 +98,7 @@ def test_a_crash_costs_one_check_and_is_no_known_failure(http):
 
 
 def test_known_failures_are_counted_apart_and_one_that_passes_is_pointed_out(http):
-    known = ["softmax.basic", "gelu.basic", "sofmax.*"]
+    known = ["softmax.basic", "gelu.basic", "sofmax.*", "troch:sgd.*", "tor*:sgd.*"]
     run = finish(
         http,
         backends=["faulty"],
@@ -109,6 +109,9 @@ def test_known_failures_are_counted_apart_and_one_that_passes_is_pointed_out(htt
     )
     counts = {name: number for name, number in run["counts"].items() if number}
     assert (run["status"], counts) == ("passed", {"passed": 2, "known_failures": 1, "unexpected_passes": 1})
+    unknown_backend = run["warnings"].pop(3)
+    assert unknown_backend.startswith("'troch:sgd.*' in `known_failures` matches no check.")
+    assert "Did you mean 'torch'?" in unknown_backend
     assert run["warnings"] == [
         "`suite` is ignored, since `select` takes its place.",
         "'faulty:cast.*' in `exclude` matches no check.",
@@ -129,7 +132,8 @@ def test_known_failures_are_counted_apart_and_one_that_passes_is_pointed_out(htt
         ('{"devices": ["cuda0"]}', "no device id"),
         ('{"labels": {"a": null}}', "'labels.a'"),
         ('{"labels": {"a": "\\ud800"}}', "'labels.a'"),
-        ('{"labels": ["a=1", "a=2"]}', "given twice"),
+        ('{"labels": ["a=1", "a =2"]}', "given twice"),
+        ('{"labels": [" =1"]}', "needs a name"),
         ('{"seed": 1, "seed": 2}', "given twice"),
         ('{"select": "*", "backends": "numpy,faulty"}', "BF16CHECK_MAX_RUN_RESULTS"),
         ('{"select": "matmul.*", "repeat": 1000}', "BF16CHECK_MAX_CASE_FLOPS"),
@@ -207,6 +211,22 @@ def test_results_by_the_page_by_index_and_as_a_matrix(http):
         "wrong",
         2,
     )
+
+
+def test_results_worst_first_by_glob_and_by_whether_they_are_known(http):
+    statuses = {"a[1]": "skipped", "b": "passed", "c": "failed", "d": "passed", "e": "error", "f": "failed"}
+    results = [{"op": "graph", "check": check, "status": status} for check, status in statuses.items()]
+    run = http.post("/v1/runs/posted", json={"results": results, "known_failures": "c,d"}).json()
+
+    def listed(**query):
+        page = http.get(f"/v1/runs/{run['id']}/results", params={"limit": 2} | query).raise_for_status().json()
+        names = "".join(each["check"][0] for each in page["results"])
+        return names + (listed(**query | {"cursor": page["next"]}) if page["next"] else "")
+
+    assert (listed(), listed(order="worst_first")) == ("abcdef", "fedcba")
+    assert [listed(status="failed", known_failure=each) for each in (False, True)] == ["f", "c"]
+    assert (listed(select="[b-c], f"), listed(select="a[1]"), listed(check="[b-c]")) == ("bcf", "a", "")
+    assert http.get(f"/v1/runs/{run['id']}/results?no_device=true&device=cpu").status_code == 422
 
 
 def test_reports_and_comparisons_gate(http):

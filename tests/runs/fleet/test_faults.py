@@ -14,14 +14,12 @@ pytestmark = pytest.mark.extras
 
 ONE = {"select": ["relu.basic"]}
 QUICK = Timeouts(heartbeat=0.5)
-# With the default heartbeat, which test_settings.py holds, the same sum is the 30 s within which a run ends.
-PROMISED_SECONDS = QUICK.silence + QUICK.grace + 6
 
 with_quick_heartbeat = pytest.mark.parametrize("fleet", [QUICK.heartbeat], indirect=True, ids=["quick"])
 
 
 def ended(fleet, run_id):
-    return wait_for(lambda: (run := look(fleet.http, run_id))["finished_at"] and run, PROMISED_SECONDS)
+    return wait_for(lambda: (run := look(fleet.http, run_id))["finished_at"] and run)
 
 
 def of_host(run, name):
@@ -39,16 +37,22 @@ def held_on(fleet, worker, **request):
 @with_quick_heartbeat
 def test_a_host_that_dies_in_mid_run_is_named_and_stays_missed_until_it_is_forgotten(fleet):
     doomed, slow = fleet.join("doomed", "slow")
-    hold(slow)  # The run has to end in time though this host would take for ever.
+    hold(slow)
     run_id = held_on(fleet, doomed)
     wait_for(lambda: of_host(look(fleet.http, run_id), "slow"))
     wait_for(lambda: len(of_host(run := look(fleet.http, run_id), "hub")) == run["progress"]["total"] / 3)
     family = children(doomed.process.pid)
     doomed.process.kill()
+    wait_for(lambda: "The host doomed is offline." in (look(fleet.http, run_id)["reason"] or ""))
+    time.sleep(QUICK.silence + QUICK.heartbeat)  # The other host may take longer than the loss took to notice.
+    release(slow)
     run = ended(fleet, run_id)
-    assert (run["status"], "The host doomed is offline." in run["reason"]) == ("error", True)
-    assert len(of_host(run, "hub")) == run["progress"]["total"] / 3
-    assert {each["status"] for each in of_host(run, "slow")} == {"passed"}
+    assert (run["status"], run["reason"].startswith("The host doomed is offline. It was last seen at")) == (
+        ("error", True)
+    )
+    assert [each["status"] for each in of_host(run, "slow")] == ["passed"] * (run["progress"]["total"] // 3)
+    last_seen = fleet.hosts()["doomed"]["last_seen"]
+    assert last_seen < run["finished_at"]
     assert all(map(is_gone, family))
 
     # Neither Redis nor the server's memory is what remembers it.
@@ -56,11 +60,12 @@ def test_a_host_that_dies_in_mid_run_is_named_and_stays_missed_until_it_is_forgo
     fleet.broker.close()
     fleet.broker.start()
     fleet.start_server()
-    finish(fleet.http, **ONE, hosts=["hub", "slow"])  # Their kernel processes may take longer to start than the grace.
+    wait_for(lambda: fleet.hosts()["slow"]["online"])
     run = ended(fleet, start(fleet.http, **ONE))
     assert (run["status"], "The host doomed is offline." in run["reason"]) == ("error", True)
     assert [each["host"] for each in run["results"]] == ["hub", "slow"]
-    assert (fleet.hosts()["doomed"]["online"], fleet.hosts()["doomed"]["devices"][0]["id"]) == (False, "cpu")
+    host = fleet.hosts()["doomed"]
+    assert (host["state"], host["last_seen"], host["devices"][0]["id"]) == ("offline", last_seen, "cpu")
     assert fleet.http.delete("/v1/hosts/doomed").status_code == 204
     assert finish(fleet.http, **ONE)["status"] == "passed"
 
@@ -111,8 +116,9 @@ def test_with_redis_down_a_run_ends_and_local_work_goes_on(fleet, how):
     run_id = held_on(fleet, worker, hosts=["a"])
     fleet.broker.process.send_signal(how)
     run = ended(fleet, run_id)
-    assert (run["status"], "The host a is offline. The broker" in run["reason"]) == ("error", True)
+    assert (run["status"], "The host a cannot be reached. The broker" in run["reason"]) == ("error", True)
     release(worker)
+    assert (fleet.hosts()["a"]["state"], fleet.http.delete("/v1/hosts/a").status_code) == ("unknown", 503)
 
     fleet.server.process.terminate()
     fleet.server.process.wait(30)
@@ -162,7 +168,7 @@ def test_a_worker_of_another_version_is_refused_by_name(fleet):
     [worker] = fleet.join("old", environment=["PRETENDED_VERSION=0.0.9"])
     words = "The worker old is refused: it runs bf16check 0.0.9"
     host, run = fleet.hosts()["old"], ended(fleet, start(fleet.http, **ONE))
-    assert (host["online"], words in host["reason"]) == (False, True)
+    assert (host["online"], host["state"], words in host["reason"]) == (False, "refused", True)
     assert (run["status"], words in run["reason"], of_host(run, "old")) == ("error", True, [])
     wait_for(lambda: words in worker.log.read_text())
 
@@ -186,7 +192,19 @@ def test_a_name_in_use_and_a_wrong_password_are_refused(fleet):
     assert "The name a is in use" in first.log.read_text()
 
 
-def test_a_worker_with_the_servers_name_takes_its_place(fleet):
-    fleet.join("hub")
+def test_a_worker_with_the_servers_name_takes_its_place_while_it_is_online(fleet):
+    [worker] = fleet.join("hub")
     assert [(name, host["role"]) for name, host in fleet.hosts().items()] == [("hub", "worker")]
     assert [each["status"] for each in finish(fleet.http, **ONE)["results"]] == ["passed"]
+
+    worker.process.terminate()
+    worker.process.wait(30)
+    listing = fleet.http.get("/v1/hosts").json()
+    assert [(host["role"], host["state"]) for host in (*listing["hosts"], listing["replaced_worker"])] == [
+        ("server", "online"),
+        ("worker", "offline"),
+    ]
+    run = finish(fleet.http, **ONE)
+    assert (run["status"], run["warnings"][0].startswith("The worker hub was not online.")) == ("passed", True)
+    assert fleet.http.delete("/v1/hosts/hub").status_code == 204
+    assert fleet.http.get("/v1/hosts").json()["replaced_worker"] is None

@@ -45,7 +45,7 @@ def test_a_good_one_is_kept_secret_and_means_the_same_to_celery(url, used):
 
 def test_by_default_the_timeouts_are_those_that_the_docs_promise():
     timeouts = Timeouts(load_settings().heartbeat_seconds)
-    assert (timeouts.heartbeat_life, timeouts.silence, timeouts.grace) == (8, 12, 12)
+    assert (timeouts.heartbeat_life, timeouts.silence) == (8, 12)
 
 
 @pytest.mark.parametrize("seconds", ["0", "nan", "inf", "soon"])
