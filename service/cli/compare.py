@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -22,14 +23,17 @@ def compare(
     """Show what has changed since a baseline. New failures exit with 1, and lost coverage with 3."""
     from ..client.runs import compare_runs
     from ..runs.reports.markdown import comparison_markdown
-    from ..runs.reports.text import comparison_text
+    from ..runs.reports.text import comparison_text, comparison_verdict
 
-    clear_reports(markdown)
+    clear_reports(None, markdown)
     refuse_empty_url(url)
     with open_service(url, retry_seconds) as service:
         comparison = compare_runs(service, _id_or_file(run), _id_or_file(baseline))
     text = comparison.model_dump_json(indent=2, ensure_ascii=True) if as_json else comparison_text(comparison)
     print(text, flush=True)
+    if as_json:
+        warnings = [f"Warning: {warning}" for warning in comparison.warnings]
+        print(*warnings, comparison_verdict(comparison), sep="\n", file=sys.stderr)
     if markdown:
         write_report(markdown, comparison_markdown(comparison).encode())
     raise typer.Exit(Exit.of(comparison.status))

@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
@@ -95,7 +96,7 @@ def run_and_report(
     """Takes the fields of a run's request, carries it out, writes its reports and exits with its status."""
     from ..runs.reports.junit import junit as as_junit
     from ..runs.reports.markdown import run_markdown
-    from ..runs.reports.text import run_text
+    from ..runs.reports.text import run_text, run_verdict
     from ..runs.request import RunRequest
     from .progress import follow_with_progress
 
@@ -107,6 +108,8 @@ def run_and_report(
     try:
         if as_json:
             print(finished.model_dump_json(indent=2, ensure_ascii=True), flush=True)
+            warnings = [f"Warning: {warning}" for warning in finished.warnings]
+            print(*warnings, run_verdict(finished), sep="\n", file=sys.stderr)
         else:
             print(run_text(finished), flush=True)
     finally:  # Also when the reader of a pipe has left.

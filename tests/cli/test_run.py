@@ -137,7 +137,7 @@ def test_it_rides_out_a_restart_of_the_server(tmp_path):
     assert (command.returncode, "PASSED" in printed, "Retrying for" in progress) == (0, True, True)
     (stale := tmp_path / "out.xml").write_text("An earlier job's green report")
     done = bf16check("run", "--retry-seconds", 1, "--junit", stale, url=server.url)
-    assert (done.returncode, "Cannot talk to" in done.stderr, stale.read_text()) == (3, True, "")
+    assert (done.returncode, "Cannot talk to" in done.stderr, JUnitXml.fromfile(stale).errors) == (3, True, 1)
 
 
 @pytest.mark.extras
@@ -146,6 +146,7 @@ def test_the_version_and_text_that_the_locale_lacks(server, http, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     done = bf16check("run", "--select", "relu.basic", "--label", "größe", "--json", url=server.url)
     assert (done.returncode, json.loads(done.stdout)["labels"]) == (0, {"größe": ""})
+    assert done.stderr.endswith("PASSED: 1 passed.\n")
 
 
 @pytest.mark.extras
