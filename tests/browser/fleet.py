@@ -1,4 +1,4 @@
-"""The answers of a fleet with cards, which no test machine has. The service's own models give them their shape."""
+"""Stand-in answers of a fleet with cards, which no test machine has. The service's own models give them their shape."""
 
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
@@ -28,7 +28,7 @@ CARD = "NVIDIA H100 80GB HBM3"
 SILENCE = "No heartbeat for 20 seconds."
 
 
-def host(name, role="worker", reason=None, **figures):
+def host(name, role="worker", reason=None, driver="580.65.06", **figures):
     card = Gpu(
         id="cuda:0",
         name=CARD,
@@ -45,13 +45,15 @@ def host(name, role="worker", reason=None, **figures):
     return Host(
         name=name,
         online=reason is None,
+        state="offline" if reason else "online",
+        last_seen=datetime(2026, 1, 2, 12, tzinfo=UTC),
         reason=reason,
         role=role,
         version="1.0",
         python="3.11.2",
         threads=4,
         devices=[cpu, card],
-        cuda=Cuda(driver_version="13.0", driver_release="580.65.06", runtime_version="13.0"),
+        cuda=Cuda(driver_version="13.0", driver_release=driver, runtime_version="13.0"),
         cudnn=Cudnn(version=91300, version_string="9.13.0", path="/opt/libcudnn.so.9", usable=True, bf16=True),
         backends=[BackendState(name="cupy", available=True, reason=None, version="14.2", devices=["cuda:0"], ops=OPS)],
     )

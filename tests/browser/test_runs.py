@@ -122,6 +122,34 @@ def test_the_api_page_works_with_stray_slashes(page, expect, site, path):
     expect(page.get_by_role("heading", name="Runs", exact=True)).to_be_visible()
 
 
+def test_the_api_page_fills_in_a_check_and_keeps_every_digit(page, expect):
+    def execute(method, path, body=None, **fields):
+        route = page.locator(f".opblock-{method}", has=page.locator(f"[data-path='{path}']"))
+        route.locator(".opblock-summary-control").click()
+        route.get_by_role("button", name="Try it out").click()
+        for name, value in fields.items():
+            route.locator(f"[data-param-name={name}] :is(input, select)").focus()
+            page.keyboard.type(value)
+        if body:
+            route.locator("textarea").fill(body)
+        with page.expect_response("**/v1/**") as called:
+            route.get_by_role("button", name="Execute").click()
+        answer = route.locator(".live-responses-table")
+        with page.expect_download() as started:
+            answer.get_by_role("button", name="Download").click()
+        texts = called.value.text(), answer.locator("pre").first.inner_text(), started.value.path().read_text()
+        sent, shown, saved = (json.loads(text, parse_float=str) for text in texts)
+        assert sent == shown == saved
+        return shown
+
+    page.goto("/docs")
+    converted = execute("get", "/v1/convert", values="-0,0.1", to="float64")
+    assert (converted["values"][0], converted["bits"][1]) == ("-0.0", 0x3FB999999999999A)
+    assert execute("get", "/v1/checks/{name}")["name"] == "cast.from_bool"
+    request = {"select": ["gelu.basic"], "seed": 2**63 - 1, "labels": {"odd": '{"a": [1,\\"], :}'}}
+    assert request.items() <= execute("post", "/v1/runs", json.dumps(request))["request"].items()
+
+
 def test_a_label_stays_text_and_finds_its_run(page, expect, failed, baseline):
     texts = [f"{name}={value}" for name, value in MARKUP.items()]
     for address in ("runs", f"runs/{failed['id']}/compare/{baseline['id']}", f"runs/{failed['id']}"):
@@ -283,13 +311,26 @@ def test_a_wrong_address_says_so(page, expect, expected_errors):
 
 
 def test_it_says_when_the_server_is_away_and_recovers(page, expect, failed, expected_errors):
-    expected_errors.append("ERR_CONNECTION_REFUSED")
+    expected_errors += ["ERR_CONNECTION_REFUSED", "404"]
     page.goto(f"/#/runs/{failed['id']}")
     expect(region(page, "Summary")).to_be_visible()
-    page.route("**/*", lambda route: route.abort("connectionrefused"))
-    page.get_by_role("link", name="All results").click()
     banner = page.get_by_text("The server does not respond.")
+    page.route("**/*", lambda route: route.abort("connectionrefused"))
+    page.get_by_role("button", name="Download JUnit").click()
+    failure = page.get_by_text("Could not download")
+    expect(failure).to_be_visible()
+    expect(banner).to_be_visible()
+    page.unroute("**/*")
+    expect(failure).to_be_hidden()
+
+    page.route("**/*", lambda route: route.fulfill(status=404, body="A proxy has no server to ask."))
+    page.get_by_role("link", name="All results").click()
+    expect(page.get_by_text("The response was HTTP 404.")).to_be_visible()
     expect(banner).to_be_visible()
     page.unroute("**/*")
     expect(page.locator("tbody tr")).to_have_count(4)
     expect(banner).to_be_hidden()
+
+    page.route("**/v1/runs?*", lambda route: route.abort("connectionrefused"), times=1)
+    page.get_by_role("link", name="Runs", exact=True).first.click()
+    expect(page.get_by_role("link", name=failed["id"])).to_be_visible()

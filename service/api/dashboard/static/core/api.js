@@ -15,17 +15,29 @@ export class Refusal extends Error {
 }
 
 class NoResponse extends Error {
-  message = "The server does not respond.";
+  message = "The server did not respond.";
 }
 
-/** Waits for as long as the server is away. */
+/** `entered` resolves when there is another token to try. */
+class TokenRefusal extends Refusal {
+  constructor(entered) {
+    super("The server asked for a token first. Try again.", 401);
+    this.entered = entered;
+  }
+}
+
+/** Whether the server's being away or stopping explains the error. */
+export const isOutage = (error) => error instanceof NoResponse || error.status >= 500;
+
+/** Waits for as long as the server is away, or wants a token. No other call is repeated unasked. */
 export async function get(path, query = {}, signal = undefined) {
   for (;;) {
     try {
       return await parse(await call(withQuery(path, query), { signal }));
     } catch (error) {
-      if (!(error instanceof NoResponse)) throw error;
-      await pause(RETRY_MS);
+      if (error instanceof TokenRefusal) await error.entered;
+      else if (error instanceof NoResponse) await pause(RETRY_MS);
+      else throw error;
     }
   }
 }
@@ -55,14 +67,11 @@ async function call(url, options) {
   }
   if (body && response.ok) return body;
   const isProblem = body?.type.startsWith("application/problem+json");
-  // A 5xx in another format is a proxy's word for a server that is away.
-  if (!body || (response.status >= 500 && !isProblem)) {
-    checkConnection();
-    throw new NoResponse();
-  }
+  // An error in another format may be a proxy's word for a server that is away.
+  if (!isProblem) checkConnection();
+  if (!body || (response.status >= 500 && !isProblem)) throw new NoResponse();
   if (response.status === 401) {
-    if (token === currentToken()) await askForToken({ wasRefused: Boolean(token) });
-    return call(url, options);
+    throw new TokenRefusal(token === currentToken() && askForToken({ wasRefused: Boolean(token) }));
   }
   throw new Refusal(
     isProblem ? (await parse(body)).detail : `The response was HTTP ${response.status}.`,

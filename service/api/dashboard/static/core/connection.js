@@ -7,11 +7,19 @@ const HEARTBEAT_MS = 10_000;
 const RETRY_MS = 1500;
 
 let isReachable = true;
+let reconnection = Promise.withResolvers();
+
+/** Resolves the next time that the server comes back from being away. */
+export const whenReconnected = () => reconnection.promise;
 
 export async function checkConnection() {
   const response = await fetch("healthz", { cache: "no-store", signal: AbortSignal.timeout(HEARTBEAT_MS) }).catch(
     () => null,
   );
+  if (response?.ok && !isReachable) {
+    reconnection.resolve();
+    reconnection = Promise.withResolvers();
+  }
   isReachable = Boolean(response?.ok);
   redraw(
     document.getElementById("connection"),

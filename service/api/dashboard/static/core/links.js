@@ -1,5 +1,8 @@
 // The dashboard's own addresses.
 
+/** As a filter's value, it picks the results that have no device, or no module. */
+export const NONE = "(none)";
+
 export function withQuery(path, query = {}) {
   const given = Object.entries(query).filter(([, value]) => (value ?? "") !== "");
   return given.length ? `${path}?${new URLSearchParams(given)}` : path;

@@ -2,6 +2,7 @@
 
 import { loading, notice } from "../parts/layout.js";
 import { Refusal } from "./api.js";
+import { whenReconnected } from "./connection.js";
 import { h, redraw } from "./dom.js";
 import { pause } from "./time.js";
 
@@ -24,7 +25,11 @@ export async function poll({ signal, load, show, fail, again = () => false }) {
       if (signal.aborted) return;
       fail(error);
       if (!(error instanceof Refusal)) throw error;
-      wait = (error.status >= 500 || error.status === 429) && AFTER_A_FAULT_MS;
+      if (error.status < 500 && error.status !== 429) {
+        await whenReconnected(); // A proxy may have refused, and a restarted server may answer otherwise.
+        continue;
+      }
+      wait = AFTER_A_FAULT_MS;
     }
     if (!wait) return;
     // A slow response is asked for less often.

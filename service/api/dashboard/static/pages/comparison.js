@@ -6,20 +6,33 @@ import { count, moment } from "../core/format.js";
 import { links } from "../core/links.js";
 import { live } from "../core/live.js";
 import { gradeBadge, resultBadge, statusBadge, toneOf } from "../parts/badges.js";
-import { facts, heading, muted, notice, panel, table } from "../parts/layout.js";
+import { labelList } from "../parts/labels.js";
+import { facts, heading, muted, notice, panel, table, warnings } from "../parts/layout.js";
 import { checkLink, where } from "../parts/result-table.js";
-import { isUnfinished, labelList, runLink, runTrail, scope } from "../parts/run-summary.js";
+import { isUnfinished, runCounts, runLink, runTrail, scope, terms } from "../parts/run-summary.js";
 
 const FIRST_ROWS = 20;
 const MORE_ROWS = 200;
-const TITLES = {
-  environment_changes: "Environment changes",
-  new_failures: "New failures",
-  lost_coverage: "Lost coverage",
-  fixed: "Fixed",
-  grade_changes: "Grade changes",
-  bits_changed: "Changed bits",
-};
+const ENVIRONMENT = "Environment changes";
+
+/** The lists of changes by their titles. The rare ones are left out when they are empty. */
+function listsOf(comparison) {
+  const isKnown = ({ after }) => after.known_failure;
+  const rare = Object.entries({
+    "New known failures": comparison.new_failures.filter(isKnown),
+    "New checks without a verdict": comparison.new_without_verdict,
+    "Not compared": comparison.not_compared,
+  });
+  return [
+    ["New failures", comparison.new_failures.filter((change) => !isKnown(change))],
+    ["Lost coverage", comparison.lost_coverage],
+    [ENVIRONMENT, comparison.environment_changes],
+    ...rare.filter(([, changes]) => changes.length > 0),
+    ["Fixed", comparison.fixed],
+    ["Grade changes", comparison.grade_changes],
+    ["Changed bits", comparison.bits_changed],
+  ];
+}
 
 export function comparisonPage({ id, baseline: baselineId, signal }) {
   const limits = {};
@@ -33,12 +46,11 @@ export function comparisonPage({ id, baseline: baselineId, signal }) {
 
   function draw(response) {
     const { comparison } = response;
-    const list = ([name, title]) => {
-      const changes = comparison[name];
-      const rows = changes.slice(0, limits[name] ?? FIRST_ROWS);
+    const list = ([title, changes]) => {
+      const rows = changes.slice(0, limits[title] ?? FIRST_ROWS);
       const showMore = ({ currentTarget: button }) => {
         const section = button.closest("section");
-        limits[name] = rows.length + MORE_ROWS;
+        limits[title] = rows.length + MORE_ROWS;
         redraw(region, draw(response));
         section.querySelectorAll("tbody tr")[rows.length].querySelector("a")?.focus();
       };
@@ -49,12 +61,12 @@ export function comparisonPage({ id, baseline: baselineId, signal }) {
           muted(
             rows.length < changes.length ? `${count(rows.length)} of ${count(changes.length)}` : count(rows.length),
           ),
-          name === "environment_changes" ? environmentTable(rows) : changeTable(rows, comparison),
+          title === ENVIRONMENT ? environmentTable(rows) : changeTable(rows, comparison),
           rows.length < changes.length && h("div", {}, h("button", { onclick: showMore }, "Show more")),
         )
       );
     };
-    return [summary(response), Object.entries(TITLES).map(list)];
+    return [summary(response), listsOf(comparison).map(list)];
   }
 
   const region = live({ signal, load, draw, again: ({ run, baseline }) => [run, baseline].some(isUnfinished) && 3000 });
@@ -68,14 +80,16 @@ function summary({ run, baseline, comparison }) {
       "article",
       { class: "card" },
       h("header", {}, h("h3", {}, title, " ", runLink(each.id)), statusBadge(each.status)),
-      muted(`${scope(each)} · ${moment(each.created_at)}`),
+      h("div", {}, scope(each), h("small", { class: "line" }, `${terms(each)} · ${moment(each.created_at)}`)),
+      runCounts(each),
       labelList(each.labels),
     );
-  const totals = Object.entries(TITLES).map(([name, title]) => [title, count(comparison[name].length)]);
+  const totals = listsOf(comparison).map(([title, changes]) => [title, count(changes.length)]);
   return panel(
     "Verdict",
     statusBadge(comparison.status),
     notice(toneOf(comparison.status), comparison.reason ?? "No unexpected new failure, and no lost coverage."),
+    warnings(comparison.warnings),
     h("div", { class: "halves" }, side("Baseline", baseline), side("Run", run)),
     facts(Object.fromEntries(totals), "figures"),
   );

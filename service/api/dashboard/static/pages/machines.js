@@ -2,7 +2,7 @@
 
 import { get, send } from "../core/api.js";
 import { h, redraw } from "../core/dom.js";
-import { plural } from "../core/format.js";
+import { moment, plural } from "../core/format.js";
 import { links } from "../core/links.js";
 import { live, poll } from "../core/live.js";
 import { badge } from "../parts/badges.js";
@@ -10,6 +10,8 @@ import { actions } from "../parts/controls.js";
 import { deviceCards } from "../parts/devices.js";
 import { heading, loading, muted, notice, panel, prose, table, warnings } from "../parts/layout.js";
 import { isUnfinished, runLink, runSummary } from "../parts/run-summary.js";
+
+const STATE_TONES = { online: "passed", offline: "failed", refused: "failed", unknown: "warning" };
 
 export function machinesPage({ signal }) {
   return [
@@ -39,21 +41,23 @@ function hostList(signal) {
   const forget = ({ name }) =>
     handler(`forget ${name}`, async () => {
       await send("DELETE", `v1/hosts/${encodeURIComponent(name)}`);
-      responses.hosts.hosts = responses.hosts.hosts.filter((host) => host.name !== name);
+      const { hosts, replaced_worker: replaced } = responses.hosts;
+      responses.hosts.hosts = hosts.filter((host) => host.name !== name || host.role === "server");
+      if (replaced?.name === name) responses.hosts.replaced_worker = null;
       show();
     });
 
   function show() {
     const { devices: here, hosts: fleet } = responses;
-    const known = fleet?.hosts ?? (here ? [{ name: here.host, role: "server", online: true }] : []);
+    const known = fleet?.hosts ?? (here ? [{ name: here.host, role: "server", online: true, state: "online" }] : []);
     const hosts = known.map((host) => (host.role === "server" ? { ...host, ...here } : host));
     const failure = failures.hosts ?? failures.devices;
     redraw(
       region,
       failure && notice("failed", failure),
       fleet?.reason && notice("warning", fleet.reason),
-      hosts.length > 1 &&
-        muted(`${plural(hosts.length, "host")}, ${hosts.filter((host) => host.online).length} online`),
+      hosts.length > 1 && muted(fleetSummary(hosts)),
+      fleet?.replaced_worker && replacedWorker(fleet.replaced_worker, forget(fleet.replaced_worker)),
       hosts.map((host) => hostPanel(host, hosts.length === 1, forget(host))),
     );
   }
@@ -74,6 +78,29 @@ function hostList(signal) {
   return [outcome, region];
 }
 
+function fleetSummary(hosts) {
+  const named = (state, words) => {
+    const names = hosts.filter((host) => host.state === state).map((host) => host.name);
+    return names.length ? ` ${words}: ${names.join(", ")}.` : "";
+  };
+  const online = `${plural(hosts.length, "host")}, ${hosts.filter((host) => host.online).length} online.`;
+  return online + named("offline", "Offline") + named("refused", "Refused") + named("unknown", "State unknown");
+}
+
+const lastSeen = (host) => (host.last_seen ? `Last seen ${moment(host.last_seen)}.` : "Last seen at an unknown time.");
+
+const forgetButton = (host, onclick) => host.state === "offline" && h("button", { onclick }, "Forget this host");
+
+function replacedWorker(worker, onForget) {
+  const text = `The worker ${worker.name} is not online, so the server of the same name runs its checks.`;
+  return h(
+    "div",
+    { class: "notice warning row spread" },
+    h("p", {}, `${text} ${worker.reason} ${lastSeen(worker)}`),
+    forgetButton(worker, onForget),
+  );
+}
+
 function hostPanel(host, isAlone, onForget) {
   const plugins = host.plugins ?? [];
   const software =
@@ -84,10 +111,10 @@ function hostPanel(host, isAlone, onForget) {
       "div",
       { class: "row" },
       muted([host.role, software].filter(Boolean).join(" · ")),
-      host.online ? badge("passed", "online") : badge("failed", "offline"),
-      !host.online && host.role === "worker" && h("button", { onclick: onForget }, "Forget this host"),
+      badge(STATE_TONES[host.state], host.state),
+      forgetButton(host, onForget),
     ),
-    host.reason && notice("failed", host.reason),
+    host.reason && notice(STATE_TONES[host.state], `${host.reason} ${lastSeen(host)}`),
     plugins.filter((plugin) => plugin.error).map(pluginFailure),
     !host.online && muted("As last seen, without live figures:"),
     deviceCards(host.online ? host : { ...host, devices: host.devices.map(withoutLiveFigures) }),

@@ -6,14 +6,19 @@ import { unique } from "../core/format.js";
 import { links } from "../core/links.js";
 import { live } from "../core/live.js";
 import { actions, field, input, select, valuesOf } from "../parts/controls.js";
+import { labelText, onOneLine, readLabels } from "../parts/labels.js";
 import { heading, muted } from "../parts/layout.js";
 
 const DEFAULTS = { suite: "smoke", require: "staged", backends: [], labels: {} };
+const SUITES = [["", "none"], "smoke", "standard", "full", "huge"];
 
 export function newRunPage({ query: { like }, signal }) {
   async function earlier() {
-    const { request, posted } = await get(`v1/runs/${encodeURIComponent(like)}`, { results: "none" }, signal);
-    if (posted) throw new Refusal(`This server cannot run those checks again: ${posted.source} posted their results.`);
+    if (!/^[\w-]+$/.test(like)) throw new Refusal(`The history has no run '${like}'.`, 404);
+    const { request, posted } = await get(`v1/runs/${like}`, { results: "none" }, signal);
+    if (posted) {
+      throw new Refusal(`This server cannot run those checks again: ${posted.source} posted their results.`, 422);
+    }
     return request;
   }
 
@@ -28,24 +33,27 @@ function runForm(request, signal) {
   // The same request keeps its key, so trying again after a lost response cannot start a second run.
   const keys = new Map();
   const onsubmit = handler("start the run", async () => {
-    const body = requestOf(form);
+    const body = requestOf(form, request.labels);
     const text = JSON.stringify(body);
     if (!keys.has(text)) keys.set(text, crypto.getRandomValues(new Uint32Array(4)).join("-"));
-    const run = await send("POST", "v1/runs", body, { "Idempotency-Key": keys.get(text) });
+    const run = await send("POST", "v1/runs", body, { "Idempotency-Key": keys.get(text) }).catch((error) => {
+      error.message = inTheFormsWords(error.message, form);
+      throw error;
+    });
     if (!signal.aborted) location.hash = links.run(run.id);
   });
 
   const text = (name, placeholder) => input(name, [request[name] ?? []].flat().join(", "), { placeholder });
   const choice = (name, choices) => select(name, choices, request[name]);
   const allowance = (name) => select(name, [["", "fail the run"], ["true", "allowed"]], request[name] ? "true" : "");
-  const labels = Object.entries(request.labels).map(([name, value]) => `${name}=${value}`);
+  const labels = Object.entries(request.labels).map(labelText).map(onOneLine);
   const form = h(
     "form",
     { class: "panel run-form", onsubmit },
     h(
       "div",
       { class: "fields" },
-      field("Suite", choice("suite", ["smoke", "standard", "full", "huge"]), "Up to full, each holds the one before."),
+      field("Suite", choice("suite", SUITES), "Up to full, each holds the one before."),
       field("Or these checks", text("select", "softmax.*, gelu.basic"), "Globs, with commas between."),
       field("Or search for", text("search_seconds"), "Seconds. It draws cases of all ops, or of those above."),
       field("Required grade", choice("require", ["exact", "single", "staged", "loose"])),
@@ -81,7 +89,32 @@ function runForm(request, signal) {
     outcome,
     h("div", {}, h("button", { class: "primary" }, "Start")),
   );
+  keepExclusive(form.elements.suite, [form.elements.select, form.elements.search_seconds]);
   return form;
+}
+
+/** A run has a suite or else a selection, and the form shows only the one that counts. */
+function keepExclusive(suite, selection) {
+  let lastSuite = suite.value || DEFAULTS.suite;
+  let lastSelection = selection.map((control) => control.value);
+  suite.onchange = () => {
+    lastSuite = suite.value || lastSuite;
+    selection.forEach((control, position) => (control.value = suite.value ? "" : lastSelection[position]));
+  };
+  for (const control of selection) {
+    control.oninput = () => {
+      lastSelection = selection.map((each) => each.value);
+      suite.value = lastSelection.some((text) => text.trim()) ? "" : lastSuite;
+    };
+  }
+}
+
+/** The service names a field as `select` or as Field 'select.0', and the form by its label. */
+function inTheFormsWords(message, form) {
+  return message.replace(/`(\w+)`|^Field '(\w+)[^']*'/g, (words, quoted, field) => {
+    const label = form.elements.namedItem(quoted ?? field)?.labels?.[0];
+    return label ? `“${label.textContent}”` : words;
+  });
 }
 
 function backendChoices(chosen, signal) {
@@ -125,16 +158,14 @@ function backendChoices(chosen, signal) {
 }
 
 // The service reads lists with commas and numbers from text, and names what it cannot read.
-function requestOf(form) {
-  const { suite, labels, ...values } = valuesOf(form);
+function requestOf(form, earlierLabels) {
+  const { labels, ...values } = valuesOf(form);
   const given = Object.entries(values).map(([name, value]) => [name, value.trim()]);
+  const request = Object.fromEntries(given.filter(([, value]) => value));
+  if (!(request.suite || request.select || request.search_seconds)) throw new Error("Choose a suite or some checks.");
   return {
-    ...Object.fromEntries(given.filter(([, value]) => value)),
-    ...(values.select.trim() || values.search_seconds.trim() ? {} : { suite }),
+    ...request,
     backends: new FormData(form).getAll("backends"),
-    labels: labels
-      .split("\n")
-      .map((line) => line.trim())
-      .filter(Boolean),
+    labels: readLabels(labels, earlierLabels),
   };
 }

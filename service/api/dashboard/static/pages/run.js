@@ -3,7 +3,7 @@
 import { download, get, send } from "../core/api.js";
 import { h, redraw } from "../core/dom.js";
 import { unique } from "../core/format.js";
-import { links } from "../core/links.js";
+import { NONE, links } from "../core/links.js";
 import { live } from "../core/live.js";
 import { gradeBadge } from "../parts/badges.js";
 import { actions } from "../parts/controls.js";
@@ -45,7 +45,7 @@ export function runPage({ id: askedId, query, signal }) {
     }
     const [{ cells }, problems] = await Promise.all([
       get(`v1/runs/${id}/matrix`, {}, signal),
-      get(`v1/runs/${id}/results`, { problems: true, limit: PROBLEMS_SHOWN }, signal),
+      get(`v1/runs/${id}/results`, { problems: true, order: "worst_first", limit: PROBLEMS_SHOWN }, signal),
     ]);
     const isAudit = cells.some(({ backend }) => backend === "audit");
     const modules = isAudit ? (await get(`v1/runs/${id}/modules`, {}, signal)).cells : [];
@@ -72,7 +72,7 @@ export function runPage({ id: askedId, query, signal }) {
           resultTable(id, problems.results, hasHosts),
         ),
       modules.length > 0 && modulesPanel(modules, toResults),
-      hasHosts && cells.length > 0 && hostsPanel(id, cells),
+      hasHosts && hostsPanel(run, cells),
       cells.length > 0 && matrixPanel(id, cells, host, chooseHost),
       h(
         "div",
@@ -111,14 +111,21 @@ function toolbar(run, handler) {
   );
 }
 
-function hostsPanel(id, cells) {
-  const places = mergeCells(cells, ["host", "backend", "device"]);
+function hostsPanel({ id, environment }, cells) {
+  // A host that was offline has no cells, and must not vanish from the table.
+  const silent = environment.hosts.filter(({ name }) => !cells.some((cell) => cell.host === name));
+  const places = [
+    ...silent.map(({ name }) => ({ key: name, host: name })),
+    ...mergeCells(cells, ["host", "backend", "device"]),
+  ];
   const columns = {
     Host: ({ host }) => h("a", { href: links.results(id, { host }) }, host),
     Backend: (place) => where(place, false),
     "Worst grade": ({ grade }) => gradeBadge(grade),
     Results: ({ host, backend, device, counts }) =>
-      countList(counts, (status) => links.results(id, { host, backend, device, status })),
+      counts
+        ? countList(counts, (status) => links.results(id, { host, backend, device: device ?? NONE, status }))
+        : muted("no results"),
   };
   return panel(
     "By host",

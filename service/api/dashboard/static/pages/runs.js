@@ -7,9 +7,9 @@ import { links } from "../core/links.js";
 import { live } from "../core/live.js";
 import { statusBadge } from "../parts/badges.js";
 import { field, filters, input, select } from "../parts/controls.js";
-import { countList, progressBar, progressText } from "../parts/counts.js";
-import { heading, muted, pager, table } from "../parts/layout.js";
-import { isUnfinished, labelList, runLink, runTrail, scope } from "../parts/run-summary.js";
+import { labelList, onOneLine, withLineBreaks } from "../parts/labels.js";
+import { currentCursor, heading, muted, pager, table } from "../parts/layout.js";
+import { isUnfinished, runCounts, runLink, runTrail, scope, terms } from "../parts/run-summary.js";
 
 const PAGE_SIZE = 25;
 const STATUSES = [["", "any"], "queued", "running", "passed", "failed", "error", "cancelled"];
@@ -32,17 +32,19 @@ export function baselinePage({ id, query, signal }) {
 
 function runList({ status, label, cursor }, signal, linkTo, choose = null) {
   const nothing = status || label || cursor ? "No run matches." : "Nothing has run yet.";
+  const wanted = { status, label_text: label?.trim(), cursor: currentCursor(cursor), limit: PAGE_SIZE };
+  const linkToLabel = (filter) => linkTo({ status, ...filter });
   return [
     filters(
-      linkTo,
+      (filter) => linkTo({ ...filter, label: withLineBreaks(filter.label) }),
       field("Status", select("status", STATUSES, status)),
-      field("Label", input("label", label, { placeholder: "name[=value]" })),
+      field("Label", input("label", onOneLine(label ?? ""), { placeholder: "name=value, or either" })),
     ),
     live({
       signal,
-      load: () => get("v1/runs", { status, label, cursor, limit: PAGE_SIZE }, signal),
+      load: () => get("v1/runs", wanted, signal),
       draw: ({ runs, next }) => [
-        h("div", { class: "panel" }, runs.length ? runTable(runs, choose) : muted(nothing)),
+        h("div", { class: "panel" }, runs.length ? runTable(runs, linkToLabel, choose) : muted(nothing)),
         pager(cursor, next, (page) => linkTo({ status, label, cursor: page })),
       ],
       again: ({ runs }) => (runs.some(isUnfinished) ? 1000 : 4000),
@@ -50,19 +52,15 @@ function runList({ status, label, cursor }, signal, linkTo, choose = null) {
   ];
 }
 
-function runTable(runs, choose) {
+function runTable(runs, linkToLabel, choose) {
   const columns = {
     Run: (run) => [
       h("div", { class: "whole" }, runLink(run.id)),
       h("small", { class: "whole" }, moment(run.created_at)),
     ],
     Status: (run) => statusBadge(run.status),
-    Checks: (run) => [scope(run), labelList(run.labels)],
-    Results: (run) => [
-      isUnfinished(run) &&
-        h("div", { class: "progress" }, progressBar(run), h("small", {}, progressText(run.progress))),
-      countList(run.counts),
-    ],
+    Checks: (run) => [scope(run), h("small", { class: "line" }, terms(run)), labelList(run.labels, linkToLabel)],
+    Results: runCounts,
     Baseline: choose,
   };
   return table(runs, columns, (run) => run.id);

@@ -1,5 +1,7 @@
 // Form fields, and buttons that call the service.
 
+import { isOutage } from "../core/api.js";
+import { whenReconnected } from "../core/connection.js";
 import { h, redraw } from "../core/dom.js";
 import { notice } from "./layout.js";
 
@@ -24,7 +26,7 @@ export function input(name, value = "", attributes = {}) {
 export function options(choices, chosen) {
   return choices
     .map((choice) => (Array.isArray(choice) ? choice : [choice, choice]))
-    .map(([value, text]) => h("option", { value, selected: value === chosen }, text));
+    .map(([value, text]) => h("option", { value, selected: value === chosen, "data-key": value }, text));
 }
 
 export const select = (name, choices, chosen) => h("select", { id: `field-${name}`, name }, options(choices, chosen));
@@ -52,7 +54,9 @@ export function actions() {
     try {
       await act();
     } catch (error) {
-      redraw(outcome, notice("failed", `Could not ${name}. ${error.message}`));
+      const message = notice("failed", `Could not ${name}. ${error.message}`);
+      outcome.replaceChildren(message);
+      if (isOutage(error)) whenReconnected().then(() => message.remove());
       outcome.scrollIntoView({ block: "nearest" });
     } finally {
       pending.delete(name);

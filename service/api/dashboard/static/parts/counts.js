@@ -6,21 +6,38 @@ import { sign } from "./badges.js";
 
 const worded = (word) => (number) => `${count(number)} ${word}`;
 
-// The worst first. `status` is the filter that lists them.
+// The worst first. `status` is the filter that lists exactly these, and `query` is how the service is asked for them.
 const KINDS = [
-  { name: "failed", tone: "failed", status: "failed", text: worded("failed") },
+  {
+    name: "failed",
+    tone: "failed",
+    status: "failed",
+    query: { status: "failed", known_failure: false },
+    text: worded("failed"),
+  },
   { name: "error", tone: "warning", status: "error", text: (number) => plural(number, "error") },
   { name: "inconclusive", tone: "warning", status: "inconclusive", text: worded("inconclusive") },
   {
     name: "unexpected_passes",
     tone: "warning",
-    status: "problems",
+    status: "unexpected pass",
+    query: { status: "passed", known_failure: true },
     text: (number) => `${count(number)} unexpected ${number === 1 ? "pass" : "passes"}`,
   },
-  { name: "known_failures", tone: "neutral", status: "failed", text: (number) => plural(number, "known failure") },
+  {
+    name: "known_failures",
+    tone: "neutral",
+    status: "known failure",
+    query: { status: "failed", known_failure: true },
+    text: (number) => plural(number, "known failure"),
+  },
   { name: "passed", tone: "passed", status: "passed", text: worded("passed") },
   { name: "skipped", tone: "neutral", status: "skipped", text: worded("skipped") },
 ];
+
+export const STATUS_FILTERS = KINDS.map(({ status }) => status);
+
+export const statusQuery = (status) => KINDS.find((kind) => kind.status === status)?.query ?? { status };
 
 export function tally(counts) {
   const present = KINDS.filter(({ name }) => counts[name] > 0);
@@ -50,7 +67,12 @@ export function progressBar({ counts, progress: { done, total } }) {
   return svg("svg", { class: "bar", role: "progressbar", "aria-label": "Progress", ...values }, segments);
 }
 
-export function progressText({ done, total }) {
+/** Whether the run has every result that it was asked for. */
+export const isComplete = ({ progress, posted }) => progress.done === progress.total && (posted?.is_complete ?? true);
+
+export function progressText(run) {
+  const { done, total } = run.progress;
   if (total === null) return "Not started";
-  return done === total ? plural(total, "result") : `${count(done)} of ${plural(total, "result")}`;
+  if (done !== total) return `${count(done)} of ${plural(total, "result")}`;
+  return plural(total, "result") + (isComplete(run) ? "" : ", and others missing");
 }

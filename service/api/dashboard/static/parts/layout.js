@@ -85,13 +85,22 @@ export function table(rows, columns, keyOf = () => null) {
   );
 }
 
-/** `linkTo` gives the address of a cursor's page. */
-export function pager(cursor, next, linkTo) {
-  if (!cursor && !next) return null;
+// A page's address holds the cursors of all pages up to it, with dots between, so that there is a way back.
+const cursorsIn = (trail) => trail?.split(".").filter(Boolean) ?? [];
+
+export const currentCursor = (trail) => cursorsIn(trail).at(-1);
+
+/** `linkTo` gives the address of the page that a trail of cursors leads to. */
+export function pager(trail, next, linkTo) {
+  const cursors = cursorsIn(trail);
+  if (!cursors.length && !next) return null;
+  const link = (text, path) => h("a", { class: "button", href: linkTo(path.join(".")) }, text);
   return h(
     "nav",
     { class: "row", "aria-label": "Pages" },
-    cursor && h("a", { class: "button", href: linkTo(null) }, "First page"),
-    next && h("a", { class: "button", href: linkTo(next) }, "Next page"),
+    cursors.length > 1 && link("First page", []),
+    cursors.length > 0 && link("Previous page", cursors.slice(0, -1)),
+    muted(`Page ${cursors.length + 1}`),
+    next && link("Next page", [...cursors, next]),
   );
 }

@@ -1,14 +1,16 @@
-// Ops by backends. A cell shows the worst grade among its checks, and leads to them.
+// Ops by backends. A cell shows the worst grade among its checks, and leads to those that it counts.
 
 import { h } from "../core/dom.js";
 import { count, unique } from "../core/format.js";
+import { NONE } from "../core/links.js";
 import { GRADES, gradeBadge, sign } from "./badges.js";
 import { sumCounts, tally } from "./counts.js";
 import { muted } from "./layout.js";
 
 const SIGNS_IN_WORDS =
-  "A cell has the worst grade among its results, and the number of those that went worst: " +
-  "✕ failed, ! an error, inconclusive or an unexpected pass, ✓ passed, – skipped or a known failure.";
+  "A cell has the worst grade among its results. It counts and opens those that went worst: " +
+  "✕ failed, ! an error, inconclusive or an unexpected pass, ✓ passed, – skipped or a known failure. " +
+  "An op's name opens all of its results.";
 
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
@@ -41,10 +43,10 @@ export function matrix(cells, linkTo) {
     h(
       "tr",
       { "data-key": op },
-      h("th", { scope: "row" }, op),
+      h("th", { scope: "row" }, h("a", { href: linkTo({ op }) }, op)),
       columns.map(({ key, backend, device }) => {
         const cell = merged.get(JSON.stringify([op, backend, device]));
-        return h("td", { "data-key": key }, cell && cellLink(cell, linkTo({ op, backend, device })));
+        return h("td", { "data-key": key }, cell && cellLink(cell, linkTo));
       }),
     );
   const part = (someOps) =>
@@ -66,7 +68,7 @@ export function matrix(cells, linkTo) {
   return [h("div", { class: "matrix" }, slices.map(part)), legend()];
 }
 
-function cellLink({ op, backend, device, grade, counts }, href) {
+function cellLink({ op, backend, device, grade, counts }, linkTo) {
   const kinds = tally(counts);
   const [worst] = kinds;
   if (!worst) return null;
@@ -75,7 +77,7 @@ function cellLink({ op, backend, device, grade, counts }, href) {
     "a",
     {
       class: `cell ${grade ?? worst.tone}`,
-      href,
+      href: linkTo({ op, backend, device: device ?? NONE, status: worst.status }),
       title: summary,
       "aria-label": `${op} on ${backend} ${device ?? ""}: ${summary}`,
     },
