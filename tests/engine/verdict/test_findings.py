@@ -6,6 +6,7 @@ import pytest
 from bf16check.engine.cases.catalog import find_check
 from bf16check.engine.floats.formats import BFLOAT16
 from bf16check.engine.floats.rounding import round_toward_zero
+from bf16check.engine.intervals.formula import Formula
 from tests.cases import case_of, kinds, reference_of, stored, verdict
 
 
@@ -137,3 +138,20 @@ def test_a_fault_that_gives_zeros_is_not_called_flushing():
     with np.errstate(all="ignore"):
         result = verdict(case, np.round(np.tanh(case.tensors["X"]) * 1024) / 1024)
     assert (result.status, kinds(result)) == ("failed", [])
+
+
+def test_the_search_for_a_cause_does_not_try_each_member_of_a_concat(monkeypatch):
+    interval, runs = Formula.interval, []
+    monkeypatch.setattr(Formula, "interval", lambda *arguments: (runs.append(1), interval(*arguments))[1])
+    member = np.random.default_rng(0).normal(size=(3, 37)).astype(np.float32)
+
+    def formula_runs(members):
+        inputs = {f"X.{index}": member for index in range(members)} | {"Out@GRAD": np.tile(member, (members, 1))}
+        case = case_of("concat", inputs)
+        runs.clear()
+        verdict(case, {})
+        when_right = len(runs)
+        assert verdict(case, {"X.0@GRAD": member + 1}).status == "failed"
+        return len(runs) - 2 * when_right
+
+    assert formula_runs(40) - formula_runs(10) < 10  # A trial for each member would add 30.

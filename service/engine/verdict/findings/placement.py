@@ -92,7 +92,7 @@ def dropped_terms(e: Evidence) -> Cause | None:
         return None
     if formula.exponentiates and e.got.size == 1:
         return None  # Among so many omissions, one comes near a lone loss by chance.
-    for slot, axis in _axes_within_a_row(formula):
+    for slot, axis in _axes_within_a_row(e):
         length = formula.inputs[slot].shape[axis]
         omissions = list(_omissions(slot, length, formula.multiplies))
         if len(omissions) > _FEW and not _reaches_the_errors(
@@ -117,10 +117,15 @@ def _reaches_the_errors(e: Evidence, formula: Formula) -> bool:
     return share(formula.reference() != e.reference, e.is_outside) >= _REACHED
 
 
-def _axes_within_a_row(formula: Formula) -> Iterator[tuple[str, int]]:
-    for slot, array in formula.inputs.items():
-        if format_of(array):
-            yield from ((slot, axis) for axis in formula.uncut_axes(slot))
+def _axes_within_a_row(e: Evidence) -> Iterator[tuple[str, int]]:
+    """Gives the inputs and axes from which terms may be missing."""
+    floats = {slot: array for slot, array in e.formula.inputs.items() if format_of(array)}
+    # Each trial costs as much as a list is long, so its members (X.0, X.1, ...) are first ruled out together.
+    members = {slot: np.zeros_like(array) for slot, array in floats.items() if "." in slot}
+    if members and not _reaches_the_errors(e, e.formula.with_inputs(members)):
+        floats = {slot: array for slot, array in floats.items() if slot not in members}
+    for slot in floats:
+        yield from ((slot, axis) for axis in e.formula.uncut_axes(slot))
 
 
 def _omissions(slot: str, length: int, multiplies: bool) -> Iterator[tuple[slice, str]]:
