@@ -1,6 +1,7 @@
 """What the judging routes share: their parameters, their bodies, and their responses."""
 
 import shlex
+from collections.abc import Callable, Coroutine
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -8,13 +9,16 @@ from urllib.parse import quote, urlencode
 from fastapi import Request, Response
 from pydantic import Field
 
+from ..engine.custom.uploads import Bundle
 from ..engine.options import RunOptions
 from ..engine.tensors.bundle import MEDIA_TYPES
 from ..engine.verdict.policy import Policy
 from ..engine.verdict.result import Result
 from ..workers.dispatch import Dispatcher
 from ..workers.metrics import RESULTS
+from .disconnects import while_connected
 from .routing import json_response, query_values, settings_of
+from .spool import held_or_spooled_body
 
 GATED: dict[int | str, dict[str, Any]] = {
     409: {"model": Result, "description": "With `gate=true`: any status but `passed`."}
@@ -35,6 +39,12 @@ class RunQuery(JudgingQuery, RunOptions):
 def dispatcher_of(request: Request) -> Dispatcher:
     dispatcher: Dispatcher = request.app.state.dispatcher
     return dispatcher
+
+
+async def verify_body(request: Request, verify: Callable[[Bundle], Coroutine[Any, Any, Result]]) -> Result:
+    """Receives the body as a bundle, and gives the Result of `verify` on it, unless the client leaves before."""
+    async with held_or_spooled_body(request, "max_bundle_bytes") as body:
+        return await while_connected(request, verify(Bundle(body, dispatcher_of(request).limits)))
 
 
 def result_response(request: Request, query: JudgingQuery, result: Result, body_file: str | None = None) -> Response:

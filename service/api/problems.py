@@ -54,7 +54,7 @@ def install_problem_handlers(app: FastAPI) -> None:
 
     @app.exception_handler(ClientDisconnect)
     async def abandoned(_: Request, __: ClientDisconnect) -> Response:
-        return problem(HTTPStatus.BAD_REQUEST, "The connection closed before the whole body had arrived.")
+        return problem(HTTPStatus.BAD_REQUEST, "The connection closed before the request was answered.")
 
     @app.exception_handler(Exception)
     async def crashed(_: Request, error: Exception) -> Response:

@@ -15,6 +15,9 @@ from ..engine.tensors.disk import NoRoom, full_disk_refused, require_room
 from .routing import settings_of, stream_body
 from .streaming import hand_to_thread
 
+_HELD_BYTES = 2**20
+"""Each request that waits for a worker may hold this much."""
+
 
 @asynccontextmanager
 async def spooled_body(request: Request, setting: str) -> AsyncIterator[Path]:
@@ -24,11 +27,30 @@ async def spooled_body(request: Request, setting: str) -> AsyncIterator[Path]:
     """
     chunks = stream_body(request, setting)
     first = await anext(chunks, b"")  # A body past its limit is refused here, before the disk is asked.
+    async with _spooled(request, first, chunks) as path:
+        yield path
+
+
+@asynccontextmanager
+async def held_or_spooled_body(request: Request, setting: str) -> AsyncIterator[bytes | Path]:
+    """Like `spooled_body`, but a small body stays in memory, and so needs no room on the disk."""
+    chunks, held = stream_body(request, setting), bytearray()
+    async for chunk in chunks:
+        held += chunk
+        if len(held) > _HELD_BYTES:
+            async with _spooled(request, bytes(held), chunks) as path:
+                yield path
+            return
+    yield bytes(held)
+
+
+@asynccontextmanager
+async def _spooled(request: Request, first: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[Path]:
     async with spool_folder(request) as folder:
         require_room(folder, int(request.headers.get("content-length", 0)))
         with (folder / "body").open("wb") as file:
             file.write(first)
-            await hand_to_thread(chunks, file.writelines)
+            await hand_to_thread(rest, file.writelines)
         yield folder / "body"
 
 

@@ -164,10 +164,16 @@ def convert_vector(values: Array, options: Options) -> bytes:
 
 @full_disk_refused()
 def convert_file(
-    path: Path, target: Path, options: Options, settings: Settings, is_form: bool
+    path: Path,
+    target: Path,
+    options: Options,
+    settings: Settings,
+    is_form: bool,
+    on_progress: Callable[[int], None] | None = None,
 ) -> tuple[OutputFormat, list[str]]:
     """Converts the file `path` to `target`, and gives the format written and the warnings. A worker can call it."""
     with open_file(path, options, settings, target.parent, is_form) as parsed, target.open("wb") as output:
         conversion = Conversion(parsed, options, settings)
+        conversion.on_progress = on_progress
         conversion.write(output)
     return conversion.output, conversion.warnings

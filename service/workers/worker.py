@@ -51,7 +51,7 @@ class Worker:
         except Bf16CheckError:
             raise
         except asyncio.CancelledError:
-            self._pool.stop()  # type: ignore[no-untyped-call]  # The next task finds it inactive, and starts a new one.
+            self._kill()  # The next task finds the pool inactive, and starts a new one.
             raise
         except Exception as error:
             # A new process also mends what cannot be seen from here, such as a dead CUDA context.
@@ -70,12 +70,16 @@ class Worker:
         return dict(enumerate(results))
 
     async def stop(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(result_of(self._kill()), _UNKILLABLE_SECONDS)
+
+    def _kill(self) -> Future[None]:
+        """Starts to end the process, and gives the future of its end. Pebble ends it in `join`, not in `stop`."""
         self._pool.stop()  # type: ignore[no-untyped-call]
         # A cancelled stop leaves its join running, and a second one beside it would close the same pipes again.
         if self._joining is None:
             self._joining = in_thread(self._pool.join)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(result_of(self._joining), _UNKILLABLE_SECONDS)
+        return self._joining
 
     def _start(self) -> None:
         arguments = (os.getpid(), self._threads, self._batch_position)

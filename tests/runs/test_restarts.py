@@ -218,6 +218,7 @@ def test_a_full_disk_gives_a_clear_error_and_an_intact_history(tmp_path, kind):
         assert [each["status"] for each in http.get("/v1/runs").json()["runs"]] == ["error", "passed"]
         assert look(http, earlier["id"]) == earlier
         assert http.post("/v1/checks/relu.basic/run").json()["status"] == "passed"
+        assert http.post("/v1/ops/relu/verify", json={"X": [1], "Out": [1]}).json()["status"] == "passed"
 
         disk.free(server)
         wait_for(lambda: http.get("/v1/runs?status=error").json()["runs"])

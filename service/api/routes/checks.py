@@ -6,7 +6,6 @@ from fastapi import Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from ...engine.cases.catalog import CheckInfo, CheckList, CheckQuery, find_check
-from ...engine.custom.uploads import Bundle
 from ...engine.options import Seed
 from ...engine.tensors.bundle import MEDIA_TYPES, BundleFormat
 from ...engine.tensors.json import TENSOR_SCHEMA
@@ -14,9 +13,9 @@ from ...engine.verdict.result import Result
 from ...errors import InvalidInput
 from ...models import RequestModel
 from ...workers import tasks
-from ..judging import BINARY_BUNDLES, GATED, JudgingQuery, RunQuery, dispatcher_of, result_response
+from ..disconnects import while_connected
+from ..judging import BINARY_BUNDLES, GATED, JudgingQuery, RunQuery, dispatcher_of, result_response, verify_body
 from ..routing import describe, json_response, new_router, read_body, read_query
-from ..spool import spooled_body
 
 router = new_router("checks")
 
@@ -51,7 +50,7 @@ async def run_check(name: Name, request: Request) -> Response:
     check, query = await run_in_threadpool(find_check, name), read_query(request, RunQuery)
     if (await read_body(request, "max_json_bytes")).strip() not in (b"", b"{}"):
         raise InvalidInput("This route takes no body. Give its options in the query, as in ?backend=cupy&seed=1.")
-    result = await dispatcher_of(request).run_check(check, query)
+    result = await while_connected(request, dispatcher_of(request).run_check(check, query))
     return result_response(request, query, result)
 
 
@@ -65,7 +64,8 @@ async def check_inputs(name: Name, request: Request) -> Response:
     """A check's inputs as a bundle, for a kernel of the caller's own."""
     check, query = await run_in_threadpool(find_check, name), read_query(request, InputsQuery)
     dispatcher_of(request).limits.admit(check.signature)
-    bundle = await request.app.state.pool.call(tasks.make_inputs, check.name, query.seed, query.output)
+    making = request.app.state.pool.call(tasks.make_inputs, check.name, query.seed, query.output)
+    bundle = await while_connected(request, making)
     disposition = f'attachment; filename="{check.name}.{query.output}"'
     return Response(bundle, media_type=MEDIA_TYPES[query.output], headers={"Content-Disposition": disposition})
 
@@ -86,6 +86,5 @@ async def verify_check(name: Name, request: Request) -> Response:
     check, query = await run_in_threadpool(find_check, name), read_query(request, VerifyQuery)
     dispatcher = dispatcher_of(request)
     dispatcher.limits.admit(check.signature)
-    async with spooled_body(request, "max_bundle_bytes") as path:
-        result = await dispatcher.verify_check(check, Bundle(path, dispatcher.limits), query.seed, query.policy)
+    result = await verify_body(request, lambda bundle: dispatcher.verify_check(check, bundle, query.seed, query.policy))
     return result_response(request, query, result, "outputs.safetensors")

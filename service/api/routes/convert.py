@@ -1,5 +1,6 @@
 import io
 import json
+import re
 from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any
@@ -27,6 +28,7 @@ from ...engine.tensors.json import TENSOR_SCHEMA
 from ...engine.tensors.safetensors import header_length
 from ...engine.tensors.text import read_plain_list
 from ...errors import InvalidInput
+from ..disconnects import in_stoppable_thread, while_connected
 from ..routing import describe, new_router, read_body, read_query, settings_of, stream_body
 from ..spool import spool_folder, spooled_body
 from ..streaming import FinishedFileResponse, hand_to_thread, peek
@@ -38,6 +40,8 @@ _EVENT_LOOP_BYTES = 2**12
 _THREAD_BYTES = 2**19
 
 _PLAIN_QUERY = {"values", "to", "rounding", "seed"}
+# A query spells a space as +, so the + of 1e+38 or 0x1p+3 arrives as a space.
+_EXPONENT_WITHOUT_PLUS = re.compile(r"(?<![\w.])([\d.]++e|0x[\da-f.]++p) (?=\d)", re.IGNORECASE)
 
 _BYTES = "application/octet-stream"
 _MEDIA_TYPES: dict[OutputFormat, str] = {
@@ -49,9 +53,12 @@ _MEDIA_TYPES: dict[OutputFormat, str] = {
     "npz": MEDIA_TYPES["npz"],
     "safetensors": MEDIA_TYPES["safetensors"],
 }
+# JSON and text get no file name, so that a browser shows them.
+_FILE_SUFFIXES: dict[OutputFormat, str] = {"npy": "npy", "npz": "npz", "safetensors": "safetensors", "raw": "bin"}
 # text/plain is missing on purpose: browsers label any string so, JSON included.
 _FORMATS: dict[str, Format] = {"application/json": "json", "text/csv": "text", "text/tab-separated-values": "text"}
 
+_VALUES_EXAMPLE = "0.33333,1,-0"
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
 _RESPONSES: dict[int | str, dict[str, Any]] = {
     200: {
@@ -68,7 +75,12 @@ _RESPONSES: dict[int | str, dict[str, Any]] = {
 
 
 class NumbersQuery(Options):
-    values: str | None = Field(None, description="Numbers with commas between them.", examples=["0.33333,1,-0"])
+    values: str | None = Field(
+        None,
+        description="Numbers with commas between them.",
+        examples=[_VALUES_EXAMPLE],
+        json_schema_extra={"example": _VALUES_EXAMPLE},  # Swagger UI fills in only this.
+    )
     bits: str | None = Field(None, description="In place of `values`: bit patterns, such as `0x3eab,0x7f80`.")
 
 
@@ -79,8 +91,7 @@ async def convert_query(request: Request) -> Response:
     """Converts the numbers in `values`, or the bit patterns in `bits`, and reports what that did to them."""
     query = read_query(request, NumbersQuery)
     if query.values is not None and query.bits is None:
-        # A query spells a space as +, so the + of 1e+38 arrives as a space.
-        text = query.values.replace("e ", "e+").replace("E ", "E+")
+        text = _EXPONENT_WITHOUT_PLUS.sub(r"\1+", query.values)
     elif query.bits is not None and query.values is None:
         text = query.bits
     else:
@@ -141,9 +152,12 @@ async def _convert_after_spooling(request: Request, options: Options, is_form: b
     async with AsyncExitStack() as resources:
         body = await resources.enter_async_context(spooled_body(request, size_setting(options.format)))
         result = body.with_name("converted")
-        call = request.app.state.pool.call if has_text and body.stat().st_size > _THREAD_BYTES else run_in_threadpool
-        output, warnings = await call(convert_file, body, result, options, settings_of(request), is_form)
-        return FinishedFileResponse(result, _MEDIA_TYPES[output], _headers(warnings), resources.pop_all())
+        convert = partial(convert_file, body, result, options, settings_of(request), is_form)
+        needs_worker = has_text and body.stat().st_size > _THREAD_BYTES
+        work = request.app.state.pool.call(convert) if needs_worker else in_stoppable_thread(convert)
+        output, warnings = await while_connected(request, work)
+        headers = _headers(options, output, warnings)
+        return FinishedFileResponse(result, _MEDIA_TYPES[output], headers, resources.pop_all())
 
 
 async def _convert_on_arrival(request: Request, body: UploadStream, options: Options) -> Response | None:
@@ -163,7 +177,7 @@ async def _convert_on_arrival(request: Request, body: UploadStream, options: Opt
             await run_in_threadpool(reserve, target, pending.size)
             await hand_to_thread(chunks, partial(pending.advance, target))
             assert target.tell() == pending.size  # The reserved file has its full size however much was written.
-        headers = _headers(pending.conversion.warnings)
+        headers = _headers(options, pending.conversion.output, pending.conversion.warnings)
         return FinishedFileResponse(
             folder / "converted", _MEDIA_TYPES[pending.conversion.output], headers, resources.pop_all()
         )
@@ -172,8 +186,12 @@ async def _convert_on_arrival(request: Request, body: UploadStream, options: Opt
 def _convert_from_memory(request: Request, source: ConversionInput, options: Options) -> Response:
     conversion, body = Conversion(source, options, settings_of(request)), io.BytesIO()
     conversion.write(body)
-    return Response(body.getvalue(), 200, _headers(conversion.warnings), _MEDIA_TYPES[conversion.output])
+    headers = _headers(options, conversion.output, conversion.warnings)
+    return Response(body.getvalue(), 200, headers, _MEDIA_TYPES[conversion.output])
 
 
-def _headers(warnings: list[str]) -> dict[str, str]:
-    return {WARNINGS_HEADER: json.dumps(warnings)} if warnings else {}
+def _headers(options: Options, output: OutputFormat, warnings: list[str]) -> dict[str, str]:
+    headers = {WARNINGS_HEADER: json.dumps(warnings)} if warnings else {}
+    if output in _FILE_SUFFIXES:
+        headers["Content-Disposition"] = f'attachment; filename="converted.{options.to}.{_FILE_SUFFIXES[output]}"'
+    return headers

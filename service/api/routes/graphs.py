@@ -3,13 +3,11 @@
 from fastapi import Request, Response
 from pydantic import ConfigDict
 
-from ...engine.custom.uploads import Bundle
 from ...engine.graphs.graph import Graph
 from ...engine.verdict.result import Result
 from ...models import RequestModel
-from ..judging import BINARY_BUNDLES, GATED, JudgingQuery, dispatcher_of, result_response
+from ..judging import BINARY_BUNDLES, GATED, JudgingQuery, dispatcher_of, result_response, verify_body
 from ..routing import describe, inline_schema, new_router, read_query
-from ..spool import spooled_body
 
 router = new_router("graphs")
 
@@ -44,6 +42,5 @@ class GraphBundle(RequestModel):
 async def verify_graph(request: Request) -> Response:
     """Judges the caller's own outputs against their own reference, sent as one bundle. No code of theirs is run."""
     query, dispatcher = read_query(request, JudgingQuery), dispatcher_of(request)
-    async with spooled_body(request, "max_bundle_bytes") as path:
-        result = await dispatcher.verify_graph(Bundle(path, dispatcher.limits), query.policy)
+    result = await verify_body(request, lambda bundle: dispatcher.verify_graph(bundle, query.policy))
     return result_response(request, query, result, "case.safetensors")

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from ...engine.custom.optest import OpTest, prepare_test
 from ...engine.custom.reading import attribute_from_text
-from ...engine.custom.uploads import Bundle, Upload
+from ...engine.custom.uploads import Upload
 from ...engine.floats.formats import CaseDtype
 from ...engine.ops import OPS, find_op
 from ...engine.ops.base import Op, Slot
@@ -16,7 +16,8 @@ from ...engine.ops.info import OpInfo, OpList, SlotInfo
 from ...engine.tensors.json import parse_json
 from ...engine.verdict.result import Result
 from ...errors import InvalidInput
-from ..judging import BINARY_BUNDLES, GATED, JudgingQuery, RunQuery, dispatcher_of, result_response
+from ..disconnects import while_connected
+from ..judging import BINARY_BUNDLES, GATED, JudgingQuery, RunQuery, dispatcher_of, result_response, verify_body
 from ..routing import (
     describe,
     inline_schema,
@@ -27,7 +28,6 @@ from ..routing import (
     read_body,
     read_query,
 )
-from ..spool import spooled_body
 
 router = new_router("ops")
 
@@ -88,8 +88,8 @@ async def run_op(op: Name, request: Request) -> Response:
     name, query, dispatcher = find_op(op).name, read_query(request, OpTestQuery), dispatcher_of(request)
     body = await read_body(request, "max_json_bytes")
     call = run_in_threadpool if len(body) <= _PARSED_HERE_BYTES else request.app.state.pool.call
-    plan = await call(prepare_test, name, body, dispatcher.limits, query.return_outputs)
-    result = await dispatcher.run_test(plan, query)
+    plan = await while_connected(request, call(prepare_test, name, body, dispatcher.limits, query.return_outputs))
+    result = await while_connected(request, dispatcher.run_test(plan, query))
     return result_response(request, query, result, "case.json")
 
 
@@ -109,9 +109,9 @@ async def verify_op(op: Name, request: Request) -> Response:
     dotted = {name: attribute_from_text(found, name, values.pop(_ATTRIBUTE_PREFIX + name)) for name in names}
     query = parse_query(values, UploadQuery)
     attrs = _parse_attrs("{}" if query.attrs is None else query.attrs)
-    async with spooled_body(request, "max_bundle_bytes") as path:
-        bundle = Bundle(path, dispatcher.limits)
-        result = await dispatcher.verify_case(found.name, bundle, query.dtype, query.policy, attrs, dotted)
+    result = await verify_body(
+        request, lambda bundle: dispatcher.verify_case(found.name, bundle, query.dtype, query.policy, attrs, dotted)
+    )
     return result_response(request, query, result, "case.safetensors")
 
 

@@ -40,7 +40,8 @@ class Upload(RequestModel):
 
 @dataclass(frozen=True)
 class Bundle:
-    path: Path
+    source: Path | bytes
+    """A file, or its content."""
     limits: Limits
 
     def read(self, dtypes: Mapping[str, str], otherwise: str) -> dict[str, Any]:
@@ -48,18 +49,23 @@ class Bundle:
 
         `dtypes` says where uint16 in an `.npz` stands for bfloat16, and `otherwise` speaks for the other slots.
         """
-        size = self.path.stat().st_size
+        size = len(self.source) if isinstance(self.source, bytes) else self.source.stat().st_size
         if not size:
             raise InvalidInput("The bundle is empty. With curl, send it as --data-binary @FILE.")
-        with self.path.open("rb") as file:
-            if bundle_format(file.read(HEAD_BYTES)) != "json":
-                return read_bundle(self.path, lambda slot: dtypes.get(slot, otherwise), self.limits.bundle_bytes)
+        if bundle_format(self._bytes(HEAD_BYTES)) != "json":
+            return read_bundle(self.source, lambda slot: dtypes.get(slot, otherwise), self.limits.bundle_bytes)
         if size > self.limits.json_bytes:
             raise TooLarge(
                 f"The JSON is larger than BF16CHECK_MAX_JSON_BYTES ({self.limits.json_bytes} bytes). Send safetensors."
             )
         # What a bare list holds depends on the other tensors, so they are read later.
-        return parse_json_bundle(self.path.read_bytes())
+        return parse_json_bundle(self._bytes(size))
+
+    def _bytes(self, count: int) -> bytes:
+        if isinstance(self.source, bytes):
+            return self.source[:count]
+        with self.source.open("rb") as file:
+            return file.read(count)
 
 
 def verify_check(check: Check, outputs: Mapping[str, Any], seed: int, policy: Policy) -> Result:
