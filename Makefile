@@ -1,7 +1,7 @@
 PYTHON ?= python3
 HOST ?= 127.0.0.1
 PORT ?= 8000
-BENCHMARKS ?= startup requests suites runs load fleet judge attention audit references scoreboard transformer search huge conversion
+BENCHMARKS ?= startup requests suites runs load fleet judge attention audit references scoreboard transformer search huge conversion text_memory
 
 .PHONY: serve test test-all test-gpu lint bench bench-gpu
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..client.interface import TypedNumbers
 from ..engine.tensors.lazy import BLOCK_BYTES
-from ..engine.tensors.text.headings import NUMBER
+from ..engine.tensors.text.spelling import NUMBER
 from ..errors import InvalidInput, NotFound, TooLarge, quote
 from ..settings import load_settings
 
@@ -21,7 +21,7 @@ def opened_input(arguments: list[str], are_bits: bool) -> Iterator[Path | TypedN
     for argument in arguments:
         if re.match(r"--\w", argument):
             raise InvalidInput(f"Unknown option {quote(argument)}. 'bf16check convert --help' lists them.")
-    files = [argument for argument in arguments if _names_a_file(argument)]
+    files = [argument for argument in arguments if _names_a_file(argument, are_bits)]
     if arguments and not files:
         yield TypedNumbers(" ".join(arguments), are_bits)
         return
@@ -33,12 +33,15 @@ def opened_input(arguments: list[str], are_bits: bool) -> Iterator[Path | TypedN
         yield path
 
 
-def _names_a_file(argument: str) -> bool:
+def _names_a_file(argument: str, are_bits: bool) -> bool:
     """A number is a number even beside a file of that name, and a mistyped file name is still a file name."""
     if re.fullmatch(NUMBER, argument, re.IGNORECASE):
         return False
     # Path.exists raises on a name as long as a list of numbers can be.
-    return os.path.exists(argument) or not re.search(r"[\[\],;]|\d\s+[-+.\d]", argument)  # noqa: PTH110
+    if os.path.exists(argument):  # noqa: PTH110
+        return True
+    is_mistyped_pattern = are_bits and argument.isalnum()
+    return not is_mistyped_pattern and not re.search(r"[\[\]{},;]|\d\s+[-+.\d]|^[-+.\d]+/[.\d]+$", argument)
 
 
 @contextmanager

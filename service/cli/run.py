@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from ..errors import InvalidInput, quote
 from .connecting import open_service, refuse_empty_url
 from .exits import Exit
 from .options import (
@@ -119,11 +118,8 @@ def run_and_report(
 
 def _globs_in(path: Path) -> list[str]:
     """Gives the lines of a file, without comments and empty lines."""
-    from ..engine.tensors.json import decode_text
+    from ..engine.tensors.decoding import decode_text
 
-    try:
-        lines = decode_text(path.read_bytes()).splitlines()
-    except InvalidInput as error:
-        raise InvalidInput(f"{quote(path)}: {error}") from None
+    lines = decode_text(path.read_bytes()).splitlines()
     globs = [line.partition("#")[0].strip() for line in lines]
     return [glob for glob in globs if glob]

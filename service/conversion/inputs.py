@@ -11,14 +11,16 @@ from typing import IO
 import numpy as np
 
 from ..engine.floats.formats import FORMATS, Array, numpy_dtype
-from ..engine.tensors.file_types import HEAD_BYTES, binary_format
-from ..engine.tensors.json import NotJson, decode_text, parse_json, read_json_tensor
+from ..engine.tensors.decoding import decode_text
+from ..engine.tensors.file_types import HEAD_BYTES, RAW_MEND, binary_format, may_be_raw, refuse_raw_bytes
+from ..engine.tensors.json import read_json_tensor
+from ..engine.tensors.json_syntax import NotJson, parse_tensors
 from ..engine.tensors.lazy import Checkpoint, LazyTensor, fitted_shape, native
 from ..engine.tensors.npy import read_npy_header
 from ..engine.tensors.npz import read_npz
 from ..engine.tensors.raw import read_raw
 from ..engine.tensors.safetensors import header_length, read_safetensors
-from ..engine.tensors.text import read_text
+from ..engine.tensors.text import json_object_in, read_text
 from ..errors import InvalidInput, TooLarge, quote
 from ..settings import Settings
 from .options import TEXT_FORMATS, Format, Options
@@ -32,7 +34,7 @@ _CURL_ADVICE = (
     "The body has no line break. If it came from a file, send that with curl --data-binary @FILE: "
     "-d @FILE strips line breaks, which joins rows and numbers."
 )
-_JSON_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*+([\[{])")
+_JSON_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*+[\[{]")
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ def sniffed_format(head: bytes, options: Options) -> Format | None:
     if not fits:
         signature = f"the signature of {found}" if found else "no such signature"
         raise InvalidInput(f"The format is given as {options.format}, but the input has {signature}.")
+    if found is None:
+        refuse_raw_bytes(decode_text(head))  # Now, or a large file would only be told that it is too large for text.
     return options.format or found
 
 
@@ -112,13 +116,13 @@ def require_within(size: int, settings: Settings, setting: str, what: str) -> No
 
 def read_characters(data: bytes, options: Options, is_form: bool = False) -> ConversionInput:
     """Gives the input as JSON if it parses, and otherwise as text. `is_form` says that curl's `-d` may have sent it."""
-    match = _JSON_OPENING.match(data)
-    opening = match[1] if match else None
-    may_be_stripped = is_form and opening is None and _is_one_line(data)
+    may_be_stripped = is_form and _is_one_line(data) and not _JSON_OPENING.match(data)
     try:
-        parsed = _read_json_or_text(data, options, must_be_json=options.format == "json" or opening == b"{")
+        parsed = _read_json_or_text(data, options)
     except InvalidInput as error:
-        raise InvalidInput(f"{error} {_CURL_ADVICE}" if may_be_stripped else str(error)) from None
+        if RAW_MEND not in str(error) and may_be_raw(data):
+            raise InvalidInput(f"{error} {RAW_MEND}") from None
+        raise type(error)(f"{error} {_CURL_ADVICE}" if may_be_stripped else str(error)) from None
     if may_be_stripped:
         parsed.warnings.append(_CURL_ADVICE)
     return parsed
@@ -128,15 +132,25 @@ def _is_one_line(data: bytes) -> bool:
     return bool(data) and b"\n" not in data and b"\0" not in data
 
 
-def _read_json_or_text(data: bytes, options: Options, must_be_json: bool) -> ConversionInput:
-    if options.format != "text":
-        try:
-            return _from_text("json", read_json_tensor(parse_json(data), options.source_dtype, "JSON"), options, [])
-        except NotJson:
-            if must_be_json:
-                raise
+def _read_json_or_text(data: bytes, options: Options) -> ConversionInput:
+    if options.format != "text" and (parsed := _read_json(decode_text(data), options)):
+        return parsed
+    # Decoded anew and kept by no name here, so that the reader can free it: it may take four times the bytes.
     array, warnings = read_text(decode_text(data), options.source_dtype)
     return _from_text("text", array, options, warnings)
+
+
+def _read_json(text: str, options: Options) -> ConversionInput | None:
+    """Gives None for what is no JSON and may be other text."""
+    json_object = json_object_in(text)
+    text, warnings = json_object or (text, [])
+    try:
+        array = read_json_tensor(parse_tensors(text), options.source_dtype, "JSON")
+    except NotJson:
+        if json_object or options.format == "json":
+            raise
+        return None
+    return _from_text("json", array, options, warnings)
 
 
 def read_typed(text: str, are_bits: bool, options: Options) -> ConversionInput:

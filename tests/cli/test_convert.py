@@ -56,6 +56,20 @@ def test_a_file_is_written_in_the_format_of_its_suffix_and_skipped_lines_are_tol
     assert np.load("out.npy").tolist() == [0x3FC0, 0x4000]
 
 
+@pytest.mark.parametrize(
+    ("arguments", "output", "is_warned"),
+    [
+        (["1,5"], b"1.0 5.0", True),
+        (["--bits", "16256,16384"], b"1.0 2.0", False),
+        (["0x1.8p+1", "-2.5f"], b"3.0 -2.5", False),
+        (["0x3f8e", "0x4000"], b"1.109375 2.0", False),
+    ],
+)
+def test_typed_numbers_are_read_as_they_are_spelt(run, arguments, output, is_warned):
+    _, printed, errors = run(*arguments, "--output", "text")
+    assert (printed.split(), "decimal mark" in errors) == (output.split(), is_warned)
+
+
 def test_a_pipe_carries_the_inputs_format(run):
     assert loaded(run(stdin=npy(np.ones(2)))[1]).tolist() == [0x3F80] * 2
     assert (
@@ -97,6 +111,8 @@ def test_replacing_a_file_keeps_its_mode_and_a_link_to_it(run):
         (["a.npy", "--bits"], "--bits is for typed numbers"),
         (["1", "--rounding", "up"], "'nearest_even'"),
         (["1,,2"], "a cell is empty"),
+        (["--bits", "3f80"], "Write 0x3f80"),
+        (["1/3"], "Write a fraction as a decimal"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -80,8 +80,6 @@ BAD = {
     "one tensor twice": (forged_checkpoint(f'{{"a": {ONE_FLOAT}, "a": {ONE_FLOAT}}}', b"1234"), "twice"),
     "a shape that does not fit": (forged_checkpoint({"a": entry("F32", [2], 0, 4)}, b"1234"), "do not match"),
     "a tensor as a list": (forged_checkpoint({"a": ["F32", [1], [0, 4]]}, b"1234"), "unknown way"),
-    "UTF-16": ("1,2".encode("utf-16"), "Line 1: byte 0xff is not UTF-8"),
-    "Latin-1": ("x\nµm\n1".encode("latin-1"), "Line 2: byte 0xb5 is not UTF-8"),
     "broken JSON": (b'{"values": [1, 2}', "not valid JSON"),
 }
 

@@ -25,7 +25,9 @@ from ..ops.attributes import Real
 from ..ops.base import Op
 from ..ops.recipes.generators import Data, constant
 from ..options import RunOptions
-from ..tensors.json import TENSOR_SCHEMA, parse_json, read_json_tensor, write_json_tensor
+from ..tensors.decoding import decode_text
+from ..tensors.json import TENSOR_SCHEMA, read_json_tensor, write_json_tensor
+from ..tensors.json_syntax import parse_tensors
 from ..tensors.specs import GRAD, TensorSpec, list_slot
 from ..verdict.result import Comparison, Result
 from .numeric_gradient import central_differences, numeric_flops
@@ -74,7 +76,7 @@ class PreparedTest:
 def prepare_test(op_name: str, body: bytes, limits: Limits, returns_outputs: bool) -> PreparedTest:
     """Takes an op's name and a request's JSON, and gives the test, checked and priced. It generates no data."""
     op = find_op(op_name)
-    fields = parse_json(body)
+    fields = parse_tensors(decode_text(body))
     if isinstance(fields, dict) and "outputs" in fields:
         raise InvalidInput(
             f"Give expected values as 'expected', or your kernel's 'outputs' to /v1/ops/{op.name}/verify."

@@ -2,14 +2,17 @@
 
 import io
 import json
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import IO, Any, Literal
 
 from ...errors import InvalidInput, TooLarge, quote
 from ..floats.formats import BFLOAT16, Array
+from .decoding import decode_text
 from .file_types import HEAD_BYTES, binary_format
-from .json import parse_json, read_json_tensor, write_json_tensor
+from .json import read_json_tensor, write_json_tensor
+from .json_syntax import parse_tensors
 from .layouts import Layout
 from .lazy import Checkpoint, LazyTensor
 from .npz import read_npz, write_npz
@@ -56,9 +59,10 @@ def read_bundle(source: Path | bytes, dtype_of: Callable[[str], str], max_bytes:
 
 
 def parse_json_bundle(data: bytes) -> dict[str, Any]:
-    if not data.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{"):
+    text = decode_text(data)
+    if not re.match(r"\s*+\{", text):
         raise InvalidInput(f"This is {'no bundle' if data else 'empty'}. {_WHAT_A_BUNDLE_IS}")
-    nodes: dict[str, Any] = parse_json(data)
+    nodes: dict[str, Any] = parse_tensors(text)
     return nodes
 
 

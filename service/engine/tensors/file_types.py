@@ -24,6 +24,26 @@ _STRANGERS = {
     rb"version https://git-lfs": "This is a Git LFS pointer, not the file itself. Fetch that with 'git lfs pull'.",
     rb"--[\w-]{16,}\r\n(Content|$)": "This is a form upload. Send the file itself: curl --data-binary @FILE, not -F.",
 }
+# No text holds these. Tabs, line breaks, and the escapes of a terminal's colours are not among them.
+_CONTROL_CHARACTER = re.compile(r"[\0-\x08\x0e-\x19]")
+
+RAW_MEND = "If these are the bare bytes of an array, give format=raw and their dtype, as in from=float32."
+
+
+def refuse_raw_bytes(text: str) -> None:
+    """Takes what has no signature and was decoded as text, and refuses it if it is none."""
+    if found := _CONTROL_CHARACTER.search(text):
+        raise InvalidInput(
+            f"This is no known kind of file, and no text, as it holds the byte 0x{ord(found[0]):02x}. {RAW_MEND} "
+            "If it is text, save it as UTF-8."
+        )
+
+
+def may_be_raw(data: bytes) -> bool:
+    """Whether a file that was refused as text may be raw bytes that hold no control character by chance."""
+    start = data[:1024]
+    beyond_ascii, digits = sum(byte > 0x7F for byte in start), len(re.findall(rb"\d", start))
+    return 4 * beyond_ascii > len(start) > 10 * digits
 
 
 def binary_format(head: bytes) -> Literal["safetensors", "npy", "npz"] | None:

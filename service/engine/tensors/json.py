@@ -2,27 +2,25 @@
 
 import base64
 import json
-import math
-import re
-from collections import Counter
+import string
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
 import numpy as np
 from pydantic_core import to_json
 
-from ...errors import InvalidInput, quote, unknown
+from ...errors import InvalidInput, unknown
 from ..floats.formats import DTYPE_NAMES, Array, canonical_name, numpy_dtype
-from .lazy import MAX_DIMENSIONS, Shape, fitted_shape, native
-from .numbers import EXACT_INTEGERS, HEX_PATTERN, BadElement, array_of_bits, array_of_numbers, beyond_float64
+from .decoding import decode_text
+from .json_lists import read_nested, whole_as_integers
+from .json_syntax import parse_whole
+from .lazy import MAX_DIMENSIONS, fitted_shape, native
 
 ELEMENTS_AT_ONCE = 2**14
 CONTENTS = ("values", "bits", "base64")
 """The fields that can hold a tensor's elements."""
 
-_NON_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE | re.ASCII)
-_LONGEST_INTEGER = 400
+_NO_SPACE = str.maketrans("", "", string.whitespace)
 
 _NUMBER_SCHEMA = {"anyOf": [{"type": "number"}, {"type": "string", "enum": ["NaN", "Infinity", "-Infinity"]}]}
 _VALUES_SCHEMA = {
@@ -56,64 +54,21 @@ TENSOR_SCHEMA: dict[str, Any] = {
 }
 
 
-class NotJson(InvalidInput):
-    """The syntax is not JSON's, so the data may be in another format."""
-
-
-def decode_text(data: bytes) -> str:
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InvalidInput(
-            f"Line {line}: byte 0x{error.object[error.start]:02x} is not UTF-8. Save text with the encoding UTF-8."
-        ) from None
-
-
 def parse_json(data: bytes) -> Any:
     """Takes JSON and gives its value. It accepts Python's bare NaN and Infinity, and keeps the sign of `-0`."""
-    try:
-        return _DECODER.decode(decode_text(data))
-    except json.JSONDecodeError as error:
-        cause = error.msg.removesuffix(" at")
-        raise NotJson(f"This is not valid JSON: {cause} at line {error.lineno}, column {error.colno}.") from None
-    except RecursionError:
-        raise InvalidInput(f"The JSON is nested too deeply. An array has at most {MAX_DIMENSIONS} levels.") from None
-
-
-def _parse_float(literal: str) -> float:
-    number = float(literal)
-    if math.isinf(number):
-        raise InvalidInput(beyond_float64(literal))
-    return number
-
-
-def _parse_integer(literal: str) -> int | float:
-    if len(literal) > _LONGEST_INTEGER:
-        raise InvalidInput(beyond_float64(literal))
-    return -0.0 if literal == "-0" else int(literal)
-
-
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members = dict(pairs)
-    if len(members) != len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise InvalidInput(f"The JSON key {quote(key)} is given twice. Give it once.")
-    return members
-
-
-_DECODER = json.JSONDecoder(parse_float=_parse_float, parse_int=_parse_integer, object_pairs_hook=_unique_keys)
+    return parse_whole(decode_text(data))
 
 
 def read_json_tensor(node: Any, default_dtype: str | None, name: str) -> Array:
     """Takes a parsed list or tensor object, and gives the array.
 
-    With no dtype at all, bits are bfloat16 and values are kept as exact as they can be.
+    With no dtype at all, bits are bfloat16 and values are kept as exact as they can be. A list that
+    `parse_tensors` deferred is parsed here, so this too may raise NotJson.
     """
     try:
-        return _read_object(node, default_dtype) if isinstance(node, dict) else _read_nested(node, default_dtype)
+        return _read_object(node, default_dtype) if isinstance(node, dict) else read_nested(node, default_dtype)
     except InvalidInput as error:
-        raise InvalidInput(f"{name}: {error}") from None
+        raise type(error)(f"{name}: {error}") from None
 
 
 def _read_object(node: dict[str, Any], dtype: str | None) -> Array:
@@ -128,9 +83,9 @@ def _read_object(node: dict[str, Any], dtype: str | None) -> Array:
             raise InvalidInput(unknown("dtype", dtype, DTYPE_NAMES))
 
     if "values" in node:
-        array = _read_nested(node["values"], dtype)
+        array = read_nested(node["values"], dtype)
     elif "bits" in node:
-        array = _read_nested(node["bits"], dtype or "bfloat16", are_bits=True)
+        array = read_nested(node["bits"], dtype or "bfloat16", are_bits=True)
     else:
         array = _read_base64(node["base64"], dtype)
 
@@ -138,7 +93,7 @@ def _read_object(node: dict[str, Any], dtype: str | None) -> Array:
         return array
     if not isinstance(node["shape"], list):
         raise InvalidInput("'shape' is a list of whole numbers, such as [2, 3].")
-    shape = fitted_shape(_whole(node["shape"]), array.size)
+    shape = fitted_shape(whole_as_integers(node["shape"]), array.size)
     if array.ndim > 1 and array.shape != shape:
         raise InvalidInput(f"'shape' is {list(shape)}, but the lists are nested as {list(array.shape)}.")
     return array.reshape(shape)
@@ -151,73 +106,13 @@ def _read_base64(text: object, dtype: str | None) -> Array:
         raise InvalidInput("'base64' is a string.")
     try:
         # The base64 command wraps its lines.
-        data = base64.b64decode("".join(text.split()), validate=True)
+        data = base64.b64decode(text.translate(_NO_SPACE), validate=True)
     except ValueError as error:
         raise InvalidInput(f"'base64' is not valid base64: {error}.") from None
     width = numpy_dtype(dtype).itemsize
     if len(data) % width:
         raise InvalidInput(f"'base64' holds {len(data)} bytes, which is no multiple of the {width} of a {dtype}.")
     return np.frombuffer(data, np.uint8) != 0 if dtype == "bool" else np.frombuffer(bytearray(data), numpy_dtype(dtype))
-
-
-def _read_nested(node: Any, dtype: str | None, are_bits: bool = False) -> Array:
-    items, shape = _flatten(node)
-    try:
-        flat = (
-            array_of_bits(_whole(items), dtype)
-            if are_bits and dtype
-            else array_of_numbers(_numbers(items, dtype), dtype)
-        )
-    except BadElement as error:
-        raise InvalidInput(f"At {_position(error.index, shape)}, {error}" if shape else str(error)) from None
-    return flat.reshape(shape)
-
-
-def _whole(items: list[Any]) -> list[Any]:
-    """Gives the items with whole floats as integers.
-
-    JSON does not tell 2.0 from 2, and some writers have only the former.
-    """
-    return [int(x) if type(x) is float and x.is_integer() and abs(x) < EXACT_INTEGERS else x for x in items]
-
-
-def _flatten(node: Any) -> tuple[list[Any], Shape]:
-    items: list[Any] = [node]
-    shape: Shape = ()
-    while list in set(map(type, items)):
-        if len(shape) == MAX_DIMENSIONS:
-            raise InvalidInput(f"The array is nested too deeply. It has at most {MAX_DIMENSIONS} levels.")
-        lengths = [len(item) if type(item) is list else None for item in items]
-        if len(set(lengths)) > 1:
-            odd = next(index for index, length in enumerate(lengths) if length != lengths[0])
-            first, other = ("no list" if n is None else f"a list of {n}" for n in (lengths[0], lengths[odd]))
-            raise InvalidInput(
-                f"The array is ragged: {_position(0, shape)} is {first}, but {_position(odd, shape)} is {other}."
-            )
-        shape += (len(items[0]),)
-        items = list(chain.from_iterable(items))
-    return items, shape
-
-
-def _position(index: int, shape: Shape) -> str:
-    return "".join(f"[{each}]" for each in np.unravel_index(index, shape))
-
-
-def _numbers(items: list[Any], dtype: str | None) -> list[int | float]:
-    allowed = {int, float, bool} if dtype == "bool" else {int, float}
-    if set(map(type, items)) <= allowed:
-        return items
-    return [item if type(item) in allowed else _non_finite(index, item) for index, item in enumerate(items)]
-
-
-def _non_finite(index: int, item: object) -> float:
-    if isinstance(item, str):
-        if _NON_FINITE.fullmatch(item):
-            return float(item)
-        mend = 'Give bit patterns as {"bits": [...]}' if HEX_PATTERN.fullmatch(item) else "Write numbers without quotes"
-        raise BadElement(index, f"the string {quote(item)} is no number. {mend}.")
-    what = "an object" if isinstance(item, dict) else json.dumps(item)
-    raise BadElement(index, f"{what} is no number." + (' Write "NaN" if that is meant.' if item is None else ""))
 
 
 def pieces(flat: Array) -> Iterator[Array]:

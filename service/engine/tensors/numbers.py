@@ -86,8 +86,16 @@ def array_of_bits(patterns: Sequence[object], dtype: str) -> Array:
         elif type(pattern) is int and pattern >= 0:
             bits = pattern
         else:
-            raise BadElement(index, f"{quote(pattern)} is no bit pattern. Write one as 0x3f80 or as 16256.")
+            cause = missing_hex_prefix(pattern) if isinstance(pattern, str) else None
+            raise BadElement(index, cause or f"{quote(pattern)} is no bit pattern. Write one as 0x3f80 or as 16256.")
         if bits >> width:
             raise BadElement(index, f"{quote(pattern)} does not fit the {width} bits of {dtype}. Name a wider dtype.")
         integers.append(bits)
     return np.array(integers, f"u{target.itemsize}").view(target)
+
+
+def missing_hex_prefix(text: str) -> str | None:
+    """Gives the cause and the mend, if the text would be a bit pattern with `0x` in front."""
+    if not HEX_PATTERN.fullmatch(f"0x{text[:40]}"):
+        return None
+    return f"{quote(text)} looks like a bit pattern in hex, which needs 0x in front. Write 0x{text}."

@@ -35,6 +35,7 @@ def test_the_response_has_values_bits_and_a_report(http):
     [
         ("values=1,0.5,0.33333,0,-0,65536", "0x3f80 0x3f00 0x3eab 0x0000 0x8000 0x4780"),
         ("values=1e+38,1E+2,+1", "0x7e96 0x42c8 0x3f80"),
+        ("values=0x1p+1,0x1.8p-1", "0x4000 0x3f40"),
         ("values=[[1,2],[NaN,-inf]]", "0x3f80 0x4000 0x7fc0 0xff80"),
         ("bits=0x3eab,32640&to=FP32", "0x3eab0000 0x7f800000"),
         ("bits=0x3c00&from=float16&to=float64", "0x3ff0000000000000"),
@@ -141,6 +142,21 @@ def test_every_output_is_sent_whole_with_a_documented_media_type(http, body, out
     assert (response.content, int(response.headers["content-length"])) == (expected, len(expected))
     assert response.headers["content-type"].partition(";")[0] in documented
     assert json.loads(response.headers.get("bf16check-warnings", "[]")) == warnings
+
+
+@pytest.mark.parametrize(
+    ("body", "query", "name"),
+    [
+        (npy(VALUES), "", "converted.bfloat16.npy"),
+        (npz(w=VALUES), "to=fp16", "converted.float16.npz"),
+        (b"[1]", "output=raw", "converted.bfloat16.bin"),
+        (b"[1]", "", None),
+    ],
+    ids=["on arrival", "spooled", "from memory", "JSON"],
+)
+def test_a_binary_answer_has_a_file_name(http, body, query, name):
+    disposition = http.post(f"/v1/convert?{query}", content=body).headers.get("content-disposition")
+    assert disposition == (name and f'attachment; filename="{name}"')
 
 
 def test_a_signature_outranks_the_content_type(http):

@@ -104,6 +104,11 @@ def test_text_has_a_lower_limit_than_files(cramped, is_chunked):
     assert loaded(post(cramped, "/v1/convert", iter([file]) if is_chunked else file).content).shape == (6000,)
 
 
+def test_raw_bytes_past_the_limit_of_text_are_told_to_name_their_format(cramped):
+    refusal = post(cramped, "/v1/convert", VALUES[:6000].tobytes())
+    assert (refusal.status_code, "format=raw" in refusal.json()["detail"]) == (422, True)
+
+
 def test_a_body_past_the_limit_is_refused_before_it_is_sent(cramped):
     with started_upload(cramped, "/v1/convert", 21 * MIB, b"") as connection:
         assert connection.recv(12) == b"HTTP/1.1 413"

@@ -1,4 +1,5 @@
 import json
+import random
 
 import numpy as np
 import pytest
@@ -7,6 +8,8 @@ from jsonschema_rs import is_valid
 from bf16check import InvalidInput
 from bf16check.engine.floats.formats import BFLOAT16, FLOAT16
 from bf16check.engine.tensors.json import TENSOR_SCHEMA, parse_json, read_json_tensor, write_json_tensor
+from bf16check.engine.tensors.json_syntax import parse_tensors
+from bf16check.errors import TooLarge
 
 
 def read(text, dtype="bfloat16"):
@@ -51,6 +54,7 @@ def test_integers_and_booleans_are_exact():
         ("[" * 33 + "]" * 33, "nested too deeply"),
         ("[" * 100_000, "nested too deeply"),
         ("[1,\n 2", "line 2, column 3"),
+        ('{"values": [1],\n}', "A comma follows the last item at line 2"),
         ("[1e999]", "beyond the range of float64"),
         ("9" * 350, "beyond the range of float64"),
         ("9" * 5000, "beyond the range of float64"),
@@ -87,3 +91,60 @@ def test_every_pattern_is_written_as_strict_json_that_reads_back(format):
     assert is_valid(TENSOR_SCHEMA, written)
     assert (back.dtype, back.shape) == (array.dtype, array.shape)
     assert repr(back.tolist()) == repr(array.tolist())
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    monkeypatch.setattr("bf16check.engine.tensors.json_syntax.PIECE_CHARACTERS", 8)
+
+
+def outcome(parse):
+    try:
+        array = read_json_tensor(parse(), None, "X")
+    except InvalidInput:
+        return None
+    return array.dtype, array.shape, array.tobytes()
+
+
+def test_a_document_that_is_parsed_in_pieces_reads_as_it_does_at_once(small_pieces):
+    chance = random.Random(0)
+    items = ["-3", "-0", "2.5", '"NaN"', str(2**60 + 1), str(2**63 + 1), r'"a,]\\\""', '{"a": [1, 2]}']
+
+    def nested(shape, chosen):
+        if not shape:
+            return chance.choice(chosen)
+        return f"[{chance.choice([',', ' , ']).join(nested(shape[1:], chosen) for _ in range(shape[0]))}]"
+
+    def document():
+        text = nested(chance.choices([0, 1, 2, 4], k=chance.randint(1, 3)), ["1", "1", *chance.sample(items, 2)])
+        text = chance.choice([text, f'{{"layout": {{"a": [1]}}, "values" : {text} }}'])
+        at = chance.randrange(len(text))
+        return chance.choice([text, text, text[:at] + chance.choice(["", *',]}" ']) + text[at + 1 :]])
+
+    outcomes = {text: outcome(lambda text=text: parse_json(text.encode())) for text in (document() for _ in range(400))}
+    assert outcomes == {text: outcome(lambda text=text: parse_tensors(text)) for text in outcomes}
+    assert {each and each[0].name for each in outcomes.values()} == {None, "float64", "int64", "uint64"}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[[1, 2, 3, 4, 5], [1, 2, 3, 4, null]]", r"At \[1\]\[4\], null is no number"),
+        ("[[1, 2, 3, 4, 5], [1, 2, 3, 4]]", r"ragged: \[0\] has the shape \[5\], but \[1\] has \[4\]"),
+        ("[1, 2, 3, 4,\n 5, 6 7]", "line 2, column 7"),
+        ("[1, 2, 3, 4, 5", "Unclosed bracket at line 1, column 1"),
+        ("[" * 99 + "]" * 99, "nested too deeply"),
+        ('{"values": [1], "values": [2]}', "given twice"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_fault_in_a_piece_is_told_with_its_place_in_the_whole(small_pieces, text, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        read_json_tensor(parse_tensors(text), None, "X")
+
+
+@pytest.mark.parametrize("limit", ["_MOST_KEYS", "_MOST_PLAIN_CHARACTERS"])
+def test_a_large_document_has_a_limit_on_what_is_no_element(small_pieces, monkeypatch, limit):
+    monkeypatch.setattr(f"bf16check.engine.tensors.json_syntax.{limit}", 1)
+    with pytest.raises(TooLarge, match="has over 1 "):
+        parse_tensors('{"shape": [1], "values": [1]}')

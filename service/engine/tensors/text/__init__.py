@@ -2,16 +2,23 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
 from ....errors import InvalidInput
 from ...floats.formats import Array
+from ..file_types import refuse_raw_bytes
 from ..json import json_items, pieces
 from ..lazy import LazyTensor
-from .cells import array_of_cells
+from ..numbers import missing_hex_prefix
+from .c_arrays import BRACES
+from .doubts import comma_in_a_number
+from .headings import COMMENT_LINES, SkippedLines
+from .lines import BLOCK_CHARACTERS, Lines
 from .printout import find_printout, read_printout
 from .table import read_table
+from .values import array_of_cells
 
 _TYPOGRAPHY = str.maketrans(
     {"\N{MINUS SIGN}": "-", "\N{INFINITY}": "inf", "\N{HORIZONTAL ELLIPSIS}": "..."}
@@ -21,32 +28,73 @@ _TYPOGRAPHY = str.maketrans(
     | dict.fromkeys("\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}", "")
 )
 _GROUPED_DIGITS = re.compile(r"(?<![\d.])[1-9]\d{0,2}(?:['\u2019\xa0\u202f\u2009]\d{3}){1,12}(?!\d)")
-# Decimals too short to raise any question of `cells.py` or `table.py`: no leading zero, no overflow, no long integer.
+# One emoji makes each character of a string take four bytes.
+_WIDE_CHARACTER = re.compile("[\U00010000-\U0010ffff]")
+# A block ends neither within grouped digits nor within a line break.
+_BLOCK = re.compile(rf"(?s:.{{1,{BLOCK_CHARACTERS}}})[\d.'\u2019\xa0\u202f\u2009]{{0,999}}(?:\r?\n)?")
+_HEX_DIGITS = re.compile(r"(?<![\w.])(?=\d*+[a-f])(?!0b[01]{8})(?:[0-9a-f]{2}){1,8}(?![\w.+-])", re.IGNORECASE)
+_OBJECT = rf"(?!{BRACES})\{{"
+_JSON_OBJECT = re.compile(rf"^[ \t]*+(?={_OBJECT})", re.MULTILINE)
+_COMMENTS = re.compile(COMMENT_LINES)
+_JSON_OBJECT_BELOW_COMMENTS = re.compile(rf"{COMMENT_LINES}(?={_OBJECT})")
+# Decimals too short to raise any question of `values.py` or `table.py`: no leading zero, no overflow, no long integer.
 _PLAIN = r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]++)?(?:e[+-]?[0-9]{1,2})?"
 _PLAIN_LIST = re.compile(rf"{_PLAIN}(?:,{_PLAIN})*+")
 
 
 def read_plain_list(text: str) -> Array | None:
     """A quick way to what `read_text` gives for a list such as `0.5,1,-2e3`. None for anything else."""
-    return np.array(list(map(float, text.split(",")))) if _PLAIN_LIST.fullmatch(text) else None
+    if not _PLAIN_LIST.fullmatch(text) or comma_in_a_number([text]):
+        return None
+    return np.array(list(map(float, text.split(","))))
 
 
 def read_text(text: str, dtype: str | None, are_bits: bool = False) -> tuple[Array, list[str]]:
     """The array, and warnings that say what was skipped or assumed. What is unclear is refused with its line."""
-    if "\0" in text:
-        raise InvalidInput(
-            "Line 1: this is no UTF-8 text, as it holds zero bytes. "
-            "Save text with the encoding UTF-8; for bare binary elements give format=raw and from."
-        )
-    if not text.isascii() or "'" in text:
-        text = _GROUPED_DIGITS.sub(lambda digits: re.sub(r"\D", "", digits[0]), text).translate(_TYPOGRAPHY)
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if "{" in text and (brace := re.search(r"^[ \t]*+\{", text, re.MULTILINE)):
-        line = text.count("\n", 0, brace.end()) + 1
+    refuse_raw_bytes(text)
+    text = _plain(text)
+    if are_bits and (digits := _HEX_DIGITS.search(text)):
+        raise InvalidInput(f"Line {_line_at(text, digits.start())}: {missing_hex_prefix(digits[0])}")
+    if "{" in text and (brace := _JSON_OBJECT.search(text)):
+        line = _line_at(text, brace.end())
         raise InvalidInput(f"Line {line}: a JSON object has to stand alone, and be read with the format json.")
     start = find_printout(text)
-    cells = read_table(text) if start is None else read_printout(text, start)
+    cells = read_table(text, are_bits) if start is None else read_printout(text, start)
+    del text, start  # The array needs the room.
     return array_of_cells(cells, dtype, are_bits), cells.warnings
+
+
+def json_object_in(text: str) -> tuple[str, list[str]] | None:
+    """Gives a JSON object without the comments and code fences around it, and the warnings. None for other text."""
+    opening = _JSON_OBJECT_BELOW_COMMENTS.match(text)
+    if opening is None:
+        return None
+    start, end = opening.end(), text.rfind("}") + 1
+    if not _COMMENTS.fullmatch(text, end):
+        end = len(text)
+    skipped = SkippedLines()
+    for line in chain(Lines(_plain(text[:start])), Lines(_plain(text[end:]), number=_line_at(text, end))):
+        if line.text.strip():
+            skipped.add(line)
+    if not (warnings := skipped.warnings()):
+        return text, []
+    return "\n" * (_line_at(text, start) - 1) + text[start:end], warnings  # A fault keeps its line's number.
+
+
+def _plain(text: str) -> str:
+    """Gives the text with ASCII for typographic signs, nothing between thousands, and one kind of line break."""
+    return "".join(_plain_block(block[0]) for block in _BLOCK.finditer(text))
+
+
+def _plain_block(text: str) -> str:
+    if not text.isascii() or "'" in text:
+        text = _GROUPED_DIGITS.sub(lambda digits: re.sub(r"\D", "", digits[0]), text).translate(_TYPOGRAPHY)
+        text = _WIDE_CHARACTER.sub("\N{REPLACEMENT CHARACTER}", text)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _line_at(text: str, position: int) -> int:
+    return (text.count("\n", 0, position) or text.count("\r", 0, position)) + 1
 
 
 def write_text(tensor: LazyTensor) -> Iterator[bytes]:
