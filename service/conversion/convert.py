@@ -88,7 +88,7 @@ class Conversion:
         if self.output == "npz":
             write_npz(self._checkpoint().unpacked(), target)
         elif self.output == "json":
-            target.writelines(self._json())
+            target.writelines(map(tensors.noted, self._json()))
         elif self.output == "report":
             losses = tensors.measure()
             target.write(tensors.reports(losses, self.warnings).model_dump_json().encode())
@@ -145,10 +145,16 @@ def convert_vector(values: Array, options: Options) -> bytes:
 
 @full_disk_refused()
 def convert_file(
-    path: Path, target: Path, options: Options, settings: Settings, is_form: bool
+    path: Path,
+    target: Path,
+    options: Options,
+    settings: Settings,
+    is_form: bool,
+    on_progress: Callable[[int], None] | None = None,
 ) -> tuple[OutputFormat, list[str]]:
     """Converts the file `path` to `target`, and gives the format written and the warnings. A worker can call it."""
     with open_file(path, options, settings, target.parent, is_form) as parsed, target.open("wb") as output:
         conversion = Conversion(parsed, options, settings)
+        conversion.on_progress = on_progress
         conversion.write(output)
     return conversion.output, conversion.warnings

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from .source_dtypes import FLOAT_DTYPES
 _NO_LINEAR_LAYER = re.compile(r"embed|lm_head|(^|\.)(wte|wpe|shared|gate|router|relative_attention_bias)\.weight$")
 """Matrices that quantised models leave in 16 bits: embeddings, the head, and the routers of experts."""
 _WORST_LISTED = 10
+
+T = TypeVar("T")
 
 
 class TensorConverter:
@@ -85,8 +88,13 @@ class TensorConverter:
 
     def _count(self, block: Array) -> None:
         self._done += block.size
+        self.noted(block)
+
+    def noted(self, part: T) -> T:
+        """Passes on a part of the output. `on_progress` hears of it, and may stop the conversion by raising."""
         if self.on_progress:
             self.on_progress(self._done)
+        return part
 
     def stored(self, losses: Mapping[str, Loss] | None = None) -> dict[str, dict[str, LazyTensor | PackedTensor]]:
         """Gives by tensor those that a file holds in its place. As they are read, `losses` are measured."""
@@ -97,8 +105,12 @@ class TensorConverter:
                 stored[name] = {**self.quantised[name].stored(loss)}
                 if taken := [each for each in stored[name] if each != name and each in self.found.tensors]:
                     raise InvalidInput(f"Quantising {quote(name)} needs the name {quote(taken[0])}, which is taken.")
+            elif name in self.floats:
+                stored[name] = {name: self.rounded(name, loss)}
             else:
-                stored[name] = {name: self.rounded(name, loss) if name in self.floats else tensor}
+                stored[name] = {
+                    name: tensor.mapped(self.noted, tensor.dtype) if isinstance(tensor, LazyTensor) else tensor
+                }
         return stored
 
     def rounded(self, name: str, loss: Loss | None = None) -> LazyTensor:

@@ -5,7 +5,11 @@ export const count = (number) => number.toLocaleString("en-US");
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 /** Every digit. The service sends what is not finite as a string. */
-export const exact = (value) => (Object.is(value, -0) ? "-0" : String(value));
+export function exact(value) {
+  if (Object.is(value, -0)) return "-0";
+  // Below 1e21, JavaScript pads the shortest digits that tell a number apart with zeros.
+  return Number.isInteger(value) && Math.abs(value) < 1e21 ? BigInt(value).toString() : String(value);
+}
 
 export function rounded(value, digits = 3) {
   if (typeof value !== "number" || value === 0) return exact(value);

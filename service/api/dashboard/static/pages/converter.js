@@ -1,22 +1,26 @@
 // One number in one format: its bits, and the numbers beside it. The service does all of the rounding.
 
 import { Refusal, get } from "../core/api.js";
+import { equalsExactly, parseExactly } from "../core/decimals.js";
 import { h, redraw } from "../core/dom.js";
-import { FORMATS, decode, infinityOf, neighbours, smallestNormalOf, toHex } from "../core/floats.js";
+import { FORMATS, decode, largestOf, neighbours, smallestNormalOf, toHex } from "../core/floats.js";
 import { exact, rounded } from "../core/format.js";
 import { links } from "../core/links.js";
 import { bitFields, kindName } from "../parts/bits.js";
 import { field, input, select, valuesOf } from "../parts/controls.js";
-import { code, facts, heading, muted, notice, panel, table, warnings } from "../parts/layout.js";
+import { code, facts, heading, muted, notice, panel, table } from "../parts/layout.js";
 
 const TYPING_PAUSE_MS = 200;
-const ROUNDINGS = ["nearest_even", "toward_zero", "nearest_away"];
+const ROUNDINGS = ["nearest_even", "toward_zero", "nearest_away", "stochastic"];
+const OVERFLOWS = { "": "the format's own", true: "saturate" };
+const PATTERN = /^0x[0-9a-f]+$/i;
+const OTHER_NUMBERS = /^[+-]?(inf|infinity|nan|0x[0-9a-f.]+p[+-]?\d+)$/i;
 const EXAMPLES = {
-  "1/3": () => String(1 / 3),
+  "1/3": () => "1/3",
   "-0": () => "-0",
-  "Smallest subnormal": (format) => toHex(1n, format),
+  "Smallest subnormal": (format) => toHex(format.mantissaBits ? 1n : 0n, format),
   "Smallest normal": (format) => toHex(smallestNormalOf(format), format),
-  Largest: (format) => toHex(infinityOf(format) - 1n, format),
+  Largest: (format) => toHex(largestOf(format), format),
   Infinity: () => "Infinity",
   NaN: () => "NaN",
 };
@@ -24,19 +28,22 @@ const EXAMPLES = {
 export function converterPage({ query, signal }) {
   const region = h("div", { class: "stack" });
   const number = input("value", query.value ?? "3.14159");
+  const formats = select("to", Object.keys(FORMATS), query.to);
+  const seed = field("Seed", input("seed", query.seed ?? ""), "The same seed picks the same neighbour.");
   let timer;
   let latest;
+  let shownBits;
 
   async function update() {
     clearTimeout(timer);
     if (signal.aborted) return;
     const asked = (latest = valuesOf(form));
+    seed.hidden = asked.rounding !== "stochastic";
     history.replaceState(null, "", links.converter(asked));
-    const content = await convert(asked, signal).then(
-      (response) => conversion(response, enter),
-      (error) => notice("failed", error.message, { role: "alert" }),
-    );
-    if (asked === latest && !signal.aborted) redraw(region, content);
+    const converted = await convert(asked, signal).catch((error) => error);
+    if (asked !== latest || signal.aborted) return;
+    shownBits = converted?.isPattern && { text: asked.value, value: exact(converted.response.values[0]) };
+    redraw(region, converted instanceof Error ? refusal(converted) : conversion(converted, enter));
   }
 
   function enter(text) {
@@ -44,8 +51,28 @@ export function converterPage({ query, signal }) {
     update();
   }
 
+  /** A link may name a format as the service does, by an alias such as fp16. */
+  async function start() {
+    try {
+      if (query.to && !FORMATS[query.to]) {
+        const { dtype, scales } = await get("v1/convert", { values: "1", to: query.to }, signal);
+        if (scales) throw new Refusal(`${query.to} is a format of whole blocks. Choose that of its elements.`);
+        formats.value = dtype;
+      }
+      if (query.rounding && !ROUNDINGS.includes(query.rounding))
+        throw new Refusal(`The link's rounding is none of ${ROUNDINGS.join(", ")}. Choose one.`);
+      await update();
+    } catch (error) {
+      if (!signal.aborted) redraw(region, refusal(error));
+    }
+  }
+
+  // The same bits mean another number in another format, so the number is what carries over.
+  formats.addEventListener("input", () => {
+    if (shownBits && shownBits.text === valuesOf(form).value) number.value = shownBits.value;
+  });
   const example = ([name, textFor]) =>
-    h("button", { type: "button", onclick: () => enter(textFor(FORMATS[valuesOf(form).to])) }, name);
+    h("button", { type: "button", onclick: () => enter(textFor(FORMATS[formats.value])) }, name);
   const oninput = () => {
     clearTimeout(timer);
     timer = setTimeout(update, TYPING_PAUSE_MS);
@@ -60,9 +87,11 @@ export function converterPage({ query, signal }) {
     h(
       "div",
       { class: "fields" },
-      field("Number", number, "A decimal, or bits such as 0x3eab."),
-      field("Format", select("to", Object.keys(FORMATS), query.to)),
+      field("Number", number, "A decimal, a fraction, or bits such as 0x3eab."),
+      field("Format", formats),
       field("Rounding", select("rounding", ROUNDINGS, query.rounding)),
+      field("Overflow", select("saturate", OVERFLOWS, query.saturate)),
+      seed,
     ),
     h(
       "div",
@@ -70,32 +99,39 @@ export function converterPage({ query, signal }) {
       muted("Try"),
       Object.entries(EXAMPLES).map(example),
     ),
+    // With two text fields, Enter submits only a form that has such a button.
+    h("button", { type: "submit", hidden: true }),
   );
-  update();
+  start();
   return [heading("Converter"), form, region];
 }
 
-async function convert({ value, to, rounding }, signal) {
-  const text = value.trim();
+const refusal = (error) => notice("failed", error.message, { role: "alert" });
+
+async function convert({ value, to, rounding, saturate, seed }, signal) {
+  const text = value.trim().replaceAll("−", "-");
   if (!text) return null;
-  const isPattern = /^0x/i.test(text);
+  const [isPattern, typed] = [PATTERN.test(text), parseExactly(text)];
+  if (!isPattern && !typed && !OTHER_NUMBERS.test(text))
+    throw new Refusal(`'${text}' is no number. Enter one, such as 0.5, 1e-3 or 1/3, or bits such as 0x3eab.`);
   const ofBits = (bits) => get("v1/convert", { bits, from: to, to }, signal);
-  const response = await (isPattern ? ofBits(text) : get("v1/convert", { values: text, to, rounding }, signal));
-  if (response.hex.length !== 1) throw new Refusal("Enter one number, with a point as its decimal mark.");
+  const values = typed?.isFraction ? exact(typed.nearest) : text;
+  const options = { to, rounding, saturate, seed: rounding === "stochastic" ? seed : "" };
+  const response = await (isPattern ? ofBits(text) : get("v1/convert", { values, ...options }, signal));
 
   const format = FORMATS[to];
   const bits = BigInt(response.hex[0]);
   const { below, above } = neighbours(bits, format);
   const places = Object.entries({ "Next above": above, "This value": bits, "Next below": below });
   const present = places.filter(([, each]) => each !== null);
-  const { values, hex } = await ofBits(present.map(([, each]) => toHex(each, format)).join());
+  const around = await ofBits(present.map(([, each]) => toHex(each, format)).join());
   const rows = present.map(([place, each], position) => ({
     place,
-    value: values[position],
-    hex: hex[position],
+    value: around.values[position],
+    hex: around.hex[position],
     fields: decode(each, format),
   }));
-  return { response, isPattern, fields: decode(bits, format), rows };
+  return { response, isPattern, typed, fields: decode(bits, format), rows };
 }
 
 function conversion(converted, enter) {
@@ -117,8 +153,7 @@ function conversion(converted, enter) {
       null,
       h("output", { class: "converted mono" }, exact(value)),
       bitFields(fields),
-      facts({ Bits: code(response.hex[0]), Kind: kindName(fields), Rounding: !isPattern && effect(response, fields) }),
-      warnings(response.warnings),
+      facts({ Bits: code(response.hex[0]), Kind: kindName(fields), Rounding: !isPattern && effect(converted) }),
     ),
     panel(
       "Neighbours",
@@ -128,12 +163,14 @@ function conversion(converted, enter) {
   ];
 }
 
-function effect({ dtype, report }, { kind }) {
-  // The report starts from float64, so it cannot tell what reading a decimal cost.
-  if (dtype === "float64") return "A decimal is read as the nearest float64, whatever the mode.";
-  if (report.overflowed)
+function effect({ response: { report, values }, typed, fields: { kind } }) {
+  if (report.overflowed) {
+    if (kind === "nan") return "The format cannot hold it, and has no infinity. So it became NaN.";
     return kind === "infinity" ? "It overflowed." : "It overflowed, and stopped at the largest value.";
-  if (report.underflowed) return "It underflowed to zero.";
-  if (!report.inexact) return "None was needed.";
-  return `Off by ${rounded(report.max_abs_error)}, or ${rounded(report.max_rel_error)} of the number.`;
+  }
+  if (report.underflowed || (typed?.numerator && values[0] === 0)) return "It underflowed to zero.";
+  if (report.inexact) return `Off by ${rounded(report.max_abs_error)}, or ${rounded(report.max_rel_error)} of the number.`;
+  // The report starts from float64, so it cannot tell what reading the number cost.
+  if (typed && !equalsExactly(typed, values[0])) return "It was read as the nearest float64, whatever the mode.";
+  return "None was needed.";
 }

@@ -84,6 +84,7 @@ function runForm(request, signal) {
         field("Repeats", text("repeat", "1"), "Runs of each kernel."),
         field("Subnormals", choice("subnormals", ["either", "preserve"])),
         field("Rounding", choice("rounding", ["nearest_even", "toward_zero"])),
+        field("fp8 accumulator", choice("accumulator", ["float32", "promoted", "short"])),
       ),
     ),
     outcome,

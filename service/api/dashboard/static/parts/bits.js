@@ -2,12 +2,13 @@
 
 import { h } from "../core/dom.js";
 
-export function kindName({ kind, exponent, mantissa }) {
-  if (kind === "nan") return mantissa[0] === "1" ? "quiet NaN" : "signalling NaN";
-  return /^1+0$/.test(exponent) && !mantissa.includes("0") ? "normal, the largest finite" : kind;
+export function kindName({ kind, mantissa, isLargest, isIeee }) {
+  if (kind !== "nan") return isLargest ? "normal, the largest finite" : kind;
+  if (!isIeee) return "NaN";
+  return mantissa[0] === "1" ? "quiet NaN" : "signalling NaN";
 }
 
-export function bitFields({ sign, exponent, mantissa, stored, bias, power, kind }) {
+export function bitFields({ sign, exponent, mantissa, stored, bias, power, kind, isIeee }) {
   const fraction = parseInt(mantissa, 2) / 2 ** mantissa.length;
   const scale = ["× 2", h("sup", {}, power)];
   const meanings = {
@@ -15,9 +16,10 @@ export function bitFields({ sign, exponent, mantissa, stored, bias, power, kind 
     subnormal: [[scale, " (subnormal)"], `× ${fraction}`],
     zero: ["all zeros", "zero"],
     infinity: ["all ones", "zero: infinity"],
-    nan: ["all ones", "not zero: NaN"],
+    nan: isIeee ? ["all ones", "not zero: NaN"] : ["kept for NaN", "NaN"],
   }[kind];
   const group = (name, digits, meaning) =>
+    digits !== "" &&
     h(
       "div",
       { class: name.toLowerCase() + "-bits", role: "group", "aria-label": name },

@@ -22,6 +22,7 @@ export function requestPanel(request) {
     "Required grade": request.require,
     Subnormals: request.subnormals,
     Rounding: request.rounding,
+    "fp8 accumulator": request.accumulator,
     Seed: request.seed,
     Repeats: request.repeat,
   };
