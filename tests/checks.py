@@ -5,6 +5,8 @@ from random import Random
 from bf16check.engine.cases.catalog import checks_of, select_checks
 from bf16check.engine.ops import OPS
 
+NARROW_OPS = ("narrow_cast", "quantize", "dequantize", "scaled_matmul")
+
 
 def written_checks(op=None, suite=None, dtype=None, direction=None):
     """Gives the checks of the ops' own recipes, without those that are generated from their spaces."""

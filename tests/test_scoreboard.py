@@ -8,6 +8,7 @@ import pytest
 from ml_dtypes import bfloat16
 
 from benchmarks import transformer
+from benchmarks.narrow import kernels as narrow
 from benchmarks.scoreboard.__main__ import main
 from benchmarks.scoreboard.correct import CORRECT
 from benchmarks.scoreboard.faulty import FAULTY
@@ -83,7 +84,7 @@ def trial(*kinds, status="failed"):
 
 @pytest.mark.parametrize(
     ("kernels", "least", "fused"),
-    [(FAULTY, 170, transformer.FAULTS), (CORRECT, 80, transformer.STYLES)],
+    [(FAULTY, 170, (*transformer.FAULTS, *narrow.FAULTS)), (CORRECT, 80, (*transformer.STYLES, *narrow.STYLES))],
     ids=["faulty", "correct"],
 )
 def test_the_zoo_is_large_distinct_and_covers_every_released_op(kernels, least, fused):

@@ -136,3 +136,17 @@ def test_a_terminal_gets_a_progress_bar_and_the_report_of_a_large_file(tmp_path)
                 shown += more
     assert job.returncode == 0
     assert all(part in shown for part in (b"Converting", b"100%", b"Overflowed", b"8388608"))
+
+
+def test_a_suffix_gives_its_own_format_or_is_refused(run):
+    Path("x.npy").write_bytes(npy(np.float32([[1, 2], [3, 4]])))
+    assert run("x.npy", "-o", "y.tsv")[0] == 0
+    assert Path("y.tsv").read_text() == "1.0\t2.0\n3.0\t4.0\n"
+    status, _, errors = run("x.npy", "-o", "y.pt")
+    assert (status, ".pt files are not written" in errors, Path("y.pt").exists()) == (2, True, False)
+
+
+def test_a_block_format_is_shown_with_its_scales(run):
+    status, output, _ = run("0.3", "13", "--to", "mxfp4", "--scale-rule", "rceil")
+    assert (status, output.decode().splitlines()[2].split()) == (0, ["0x05", "12.0"])
+    assert b"Scales, float8_e8m0fnu [1]: 4.0" in output

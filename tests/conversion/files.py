@@ -12,6 +12,7 @@ import safetensors.numpy
 
 from bf16check.conversion.convert import convert_file
 from bf16check.conversion.options import Options
+from bf16check.engine.tensors.bundle import read_bundle, write_bundle
 from bf16check.settings import Settings
 
 _SETTINGS = Settings()
@@ -39,6 +40,15 @@ def zipped(members, method=zipfile.ZIP_STORED):
 
 def checkpoint(metadata=None, **arrays):
     return safetensors.numpy.save(arrays, metadata)
+
+
+def stored(**arrays):
+    """A safetensors file whose tensors may be of any float format, and keep their order where that aligns them."""
+    return write_bundle({name: np.asarray(array) for name, array in arrays.items()}, "safetensors")
+
+
+def arrays_of(checkpoint_bytes):
+    return read_bundle(checkpoint_bytes, lambda _: "bfloat16", 2**30)
 
 
 def forged_npy(header, data=b""):

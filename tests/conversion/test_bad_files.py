@@ -110,7 +110,7 @@ def test_a_bad_file_is_refused_with_its_cause_and_no_large_allocation(data, caus
         (GOOD["npz"], {"from_": "bfloat16"}, "no such tensor"),
         (GOOD["npz"], {"output": "npy"}, "holds one float array"),
         (npz(a=np.array(["x"])), {"output": "safetensors"}, "cannot hold 'a'"),
-        (forged_checkpoint({"a": entry("F8_E5M2", [1], 0, 1)}, b"1"), {"output": "npz"}, "F8_E5M2"),
+        (forged_checkpoint({"a": entry("F6_E2M3", [4], 0, 3)}, b"123"), {"output": "npz"}, "F6_E2M3"),
         (checkpoint(**{"a\0b": ONES}), {"output": "npz"}, "cannot hold the name"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -1,7 +1,6 @@
 import io
 import json
 
-import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,7 +9,7 @@ from hypothesis.extra.numpy import array_shapes
 
 from bf16check import InvalidInput
 from bf16check.conversion.responses import ConvertedArray, ConvertedCheckpoint
-from bf16check.engine.floats.formats import BFLOAT16, FORMATS
+from bf16check.engine.floats.formats import BFLOAT16, WIDE_FORMATS
 from bf16check.engine.tensors import fortran, lazy
 from tests.conversion.files import (
     answer,
@@ -93,7 +92,7 @@ def test_stochastic_bits_depend_on_neither_blocks_nor_memory_order_nor_format(mo
 
 
 @settings(max_examples=30)
-@given(data=st.data(), shape=array_shapes(min_dims=0), target=st.sampled_from(list(FORMATS.values())))
+@given(data=st.data(), shape=array_shapes(min_dims=0), target=st.sampled_from(list(WIDE_FORMATS.values())))
 @pytest.mark.parametrize("format", ["json", "text", "npy", "npz", "safetensors", "raw"])
 def test_every_format_round_trips(format, data, shape, target):
     size = int(np.prod(shape)) * target.dtype.itemsize
@@ -134,7 +133,7 @@ FLOATS = ["weight", "half", "double", "empty"]
 
 
 def test_a_checkpoint_keeps_its_other_tensors_names_and_metadata():
-    source = checkpoint({"format": "pt", "é": "\n"}, **MIXED, fp8=np.ones(3, ml_dtypes.float8_e4m3fn))
+    source = checkpoint({"format": "pt", "é": "\n"}, **MIXED)
     result, warnings = converted(source)
     header = json.loads(result[8 : 8 + int.from_bytes(result[:8], "little")])
 
@@ -147,8 +146,8 @@ def test_a_checkpoint_keeps_its_other_tensors_names_and_metadata():
     assert header["steps"]["data_offsets"][0] % 8 == header["weight"]["data_offsets"][0] % 2 == 0
 
 
-def test_packed_four_bit_floats_pass_through():
-    source = forged_checkpoint({"packed": entry("F4", [2, 2], 0, 2)}, b"\x12\x34")
+def test_floats_whose_packing_is_not_known_pass_through():
+    source = forged_checkpoint({"packed": entry("F6_E3M2", [2, 2], 0, 3)}, b"\x12\x34\x56")
     assert tensors_of(converted(source)[0]) == tensors_of(source)
 
 

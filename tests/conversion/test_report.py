@@ -1,14 +1,14 @@
 import pytest
 
 from bf16check.conversion.report import LossReport, total_of
-from bf16check.engine.floats.formats import FORMATS, numpy_dtype
+from bf16check.engine.floats.formats import WIDE_FORMATS, numpy_dtype
 from bf16check.engine.floats.rounding import Rounder
 from tests.conversion import oracle
 
 
 @pytest.mark.parametrize("mode", ["nearest_even", "toward_zero", "stochastic"])
-@pytest.mark.parametrize("target", FORMATS.values(), ids=FORMATS)
-@pytest.mark.parametrize("source", [*FORMATS, "int64"])
+@pytest.mark.parametrize("target", WIDE_FORMATS.values(), ids=WIDE_FORMATS)
+@pytest.mark.parametrize("source", [*WIDE_FORMATS, "int64"])
 def test_the_report_agrees_with_exact_fractions_in_blocks_of_any_size(source, target, mode):
     values = oracle.hard_values(numpy_dtype(source), target, count=20)
     rounded = Rounder(target, mode).round(values)

@@ -17,6 +17,7 @@ from bf16check.engine.ops import OPS
 from bf16check.engine.ops.recipes.generators import normal
 from bf16check.engine.tensors.specs import TensorSpec
 from tests.cases import passes_or_is_empty
+from tests.checks import NARROW_OPS
 from tests.engine.ops.random_cases import describe, random_cases
 from tests.released_ops import RELEASED_OPS
 
@@ -62,7 +63,7 @@ def test_a_broken_install_gives_its_own_complaint(name, tmp_path):
 
 
 def test_their_ops_are_real_ones_and_cover_the_released():
-    fused = {fault.op for fault in transformer.FAULTS}
+    fused = {fault.op for fault in transformer.FAULTS} | set(NARROW_OPS)
     lacking = {"torch": set(), "paddle": fused, "onednn": {"lookup_table", "lookup_table_v2", "sgd", *fused}}
     for name, expected in lacking.items():
         assert set(BACKENDS[name].ops) <= set(OPS)

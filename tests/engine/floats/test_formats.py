@@ -7,25 +7,12 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from bf16check.engine.floats.formats import BFLOAT16, FLOAT16, FLOAT32, FORMATS, FloatFormat, numpy_dtype
+from bf16check.engine.floats.formats import BFLOAT16, E5M2, FLOAT16, FLOAT32, FORMATS, NARROW_FORMATS, numpy_dtype
 from bf16check.engine.floats.rounding import Rounder, round_nearest_even, round_toward_zero
 from bf16check.errors import InvalidInput
 from tests.conversion import oracle
 
-
-def described(name, exponent_bits, precision, bias, **traits):
-    return FloatFormat(name, np.dtype(getattr(ml_dtypes, name)), exponent_bits, precision, bias, **traits)
-
-
-E4M3FN = described("float8_e4m3fn", 4, 4, 7, has_infinity=False, nans="all_ones")
-E4M3FNUZ = described("float8_e4m3fnuz", 4, 4, 8, has_infinity=False, nans="negative_zero")
-E5M2 = described("float8_e5m2", 5, 3, 15)
-E8M0 = described(
-    "float8_e8m0fnu", 8, 1, 127, has_infinity=False, nans="all_ones", is_signed=False, has_subnormals=False
-)
-E2M1 = described("float4_e2m1fn", 2, 2, 1, has_infinity=False, nans="none")
-E3M2 = described("float6_e3m2fn", 3, 3, 3, has_infinity=False, nans="none")
-NARROW = [E4M3FN, E4M3FNUZ, E5M2, E8M0, E2M1, E3M2]
+NARROW = list(NARROW_FORMATS.values())
 
 
 def each_of(formats):
@@ -48,7 +35,7 @@ def magnitudes(target):
     return np.unique(np.abs(values[np.isfinite(values)]))
 
 
-@each_of([*NARROW, *FORMATS.values()])
+@each_of(FORMATS.values())
 def test_derived_values_agree_with_finfo(target):
     info = ml_dtypes.finfo(target.dtype)
     assert (target.bits, target.min_exponent, target.max_exponent + 1) == (info.bits, info.minexp, info.maxexp)

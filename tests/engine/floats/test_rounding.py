@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from bf16check.engine.floats.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FORMATS, numpy_dtype
+from bf16check.engine.floats.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, WIDE_FORMATS, numpy_dtype
 from bf16check.engine.floats.rounding import Rounder, round_nearest_even, round_toward_zero
 from tests.conversion import oracle
 
 MODES = ["nearest_even", "toward_zero", "nearest_away", "stochastic"]
-SOURCES = [*FORMATS, "int8", "int32", "uint32", "int64", "uint64"]
-each_target = pytest.mark.parametrize("target", FORMATS.values(), ids=FORMATS)
+SOURCES = [*WIDE_FORMATS, "int8", "int32", "uint32", "int64", "uint64"]
+each_target = pytest.mark.parametrize("target", WIDE_FORMATS.values(), ids=WIDE_FORMATS)
 
 
 def spelled(numbers):

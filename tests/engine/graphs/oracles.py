@@ -173,6 +173,11 @@ EXAMPLES = {
     "layer_norm": Example(lambda x, scale, bias: _normalised(x) * scale + bias, [ROWS, (5,), (5,)], _NORM),
     "layer_norm_gradient": Example(partial(gradient, _normalised), [(1, 5), (1, 5)], _NORM),
     "matmul": Example(lambda x, y, bias: x @ y + bias, [ROWS, (5, 2), (2,)]),
+    "scaled_matmul": Example(
+        lambda x, y, x_scale, y_scale, bias: (x * x_scale) @ (y * y_scale).T + bias,
+        [ROWS, (2, 5), (3, 1), (1, 1), (2,)],
+        {"formats": ["float8_e4m3fn", "float8_e5m2"]},
+    ),
     "conv": Example(lambda x, weights, bias: _conv(x, weights) + bias[:, None], [IMAGE, (3, 2, 3), (3,)], _CONV),
     "conv_transpose": Example(
         lambda y, weights: gradient(partial(_conv, weights=weights), np.zeros(IMAGE, object), y),

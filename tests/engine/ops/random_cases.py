@@ -11,12 +11,16 @@ import numpy as np
 from bf16check.engine.cases.catalog import RANDOM_UPSTREAM, fill
 from bf16check.engine.cases.reference import formula_of
 from bf16check.engine.cases.signatures import differentiable, input_slot, sign, slot_dtypes, upstream_slots
-from bf16check.engine.floats.formats import DTYPE_NAMES, format_of
+from bf16check.engine.floats.formats import CASE_DTYPES, DTYPE_NAMES, ELEMENT_DTYPES, NARROW_FORMATS, format_of
+from bf16check.engine.floats.scaling import SCALE_RULES, SCALINGS
 from bf16check.engine.ops import OPS
+from bf16check.engine.ops.dequantize import OfScaledMatrices
 from bf16check.engine.ops.geometry.convolution import FusedActivation, plan_convolution
 from bf16check.engine.ops.recipes.generators import given, integers, normal, uniform
 from bf16check.engine.tensors.specs import TensorSpec
 from bf16check.errors import InvalidInput
+
+_WIDE_DTYPES = [name for name in DTYPE_NAMES if name not in NARROW_FORMATS]
 
 
 class Dice(Random):
@@ -44,8 +48,42 @@ class Dice(Random):
 
 
 def _cast(dice):
-    x = uniform(dice.shape(), -300, 300).stored_as(dice.choice(DTYPE_NAMES))
-    return {"X": x}, {"out_dtype": dice.choice(DTYPE_NAMES)}
+    x = uniform(dice.shape(), -300, 300).stored_as(dice.choice(_WIDE_DTYPES))
+    return {"X": x}, {"out_dtype": dice.choice(_WIDE_DTYPES), "saturate": dice.random() < 0.2}
+
+
+def _narrow_cast(dice):
+    sides = [dice.choice(DTYPE_NAMES), dice.choice(list(NARROW_FORMATS))]
+    dice.shuffle(sides)
+    x = uniform(dice.shape(), 0.01 if "float8_e8m0fnu" in sides else -500, 500).stored_as(sides[0])
+    return {"X": x}, {"out_dtype": sides[1], "saturate": dice.flip()}
+
+
+def _quantize(dice):
+    scaling = dice.choice(list(SCALINGS))
+    attrs = {"scaling": scaling, "out_dtype": "float4_e2m1fn" if scaling == "nvfp4" else dice.choice(ELEMENT_DTYPES)}
+    attrs |= {"scale_rule": dice.choice(SCALE_RULES)} if scaling == "mx" else {}
+    return {"X": normal((dice.choice((1, 3, 130)), dice.randint(1, 140)))}, attrs
+
+
+def _scaled(dice, matrix, shape, suffix=""):
+    scaling = dice.choice(list(SCALINGS))
+    inputs = {matrix: normal(shape), f"Scale{suffix}": uniform(SCALINGS[scaling].scale_shape(shape), 0.1, 2)}
+    return inputs | ({f"GlobalScale{suffix}": uniform((), 0.1, 2)} if scaling == "nvfp4" else {}), scaling
+
+
+def _dequantize(dice):
+    inputs, scaling = _scaled(dice, "X", (dice.choice((1, 3, 130)), dice.randint(1, 140)))
+    return inputs, {"scaling": scaling}
+
+
+def _scaled_matmul(dice):
+    terms, columns = dice.randint(1, 140), dice.choice((2, 5, 130))
+    (x, of_x), (y, of_y) = (
+        _scaled(dice, "X", (dice.randint(1, 4), terms), "X"),
+        _scaled(dice, "Y", (columns, terms), "Y"),
+    )
+    return x | y | dice.some(Bias=normal((columns,))), {"scaling_X": of_x, "scaling_Y": of_y}
 
 
 def _elementwise(dice):
@@ -282,6 +320,7 @@ def _draw(op):
         "lookup_table": partial(_lookup, (1,)), "lookup_table_v2": partial(_lookup, ()),
         "attention": _attention, "cross_entropy": _cross_entropy, "rope": _rope, "add_rms_norm": _add_rms_norm,
         "swiglu": partial(_gated, op), "geglu": partial(_gated, op), "adamw": _adamw, "cumsum": _cumsum, "topk": _topk,
+        "narrow_cast": _narrow_cast, "quantize": _quantize, "dequantize": _dequantize, "scaled_matmul": _scaled_matmul,
         "batch_norm": partial(_channel_norm, op), "group_norm": partial(_channel_norm, op),
     }  # fmt: skip
     return by_name.get(op) or by_family.get(op.partition("_")[0]) or partial(_activation, op)
@@ -294,6 +333,8 @@ def _dtype(op, slot, dtype, dice):
 
 def _cases(op, dtype, dice, key):
     inputs, attrs = _draw(op.name)(dice)
+    if isinstance(op, OfScaledMatrices):
+        attrs["out_dtype"] = dtype = dtype if dice.flip() else dice.choice(CASE_DTYPES)
     specs = {
         slot: TensorSpec(dtype=data.dtype or _dtype(op, slot, dtype, dice), shape=data.shape)
         for slot, data in inputs.items()

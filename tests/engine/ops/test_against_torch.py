@@ -13,6 +13,7 @@ from bf16check.engine.floats.formats import FORMATS
 from bf16check.engine.ops import OPS
 from bf16check.engine.tensors.specs import GRAD
 from bf16check.engine.verdict.policy import Policy
+from tests.checks import NARROW_OPS
 from tests.engine.ops.random_cases import assert_is_reference, describe, in_float64, random_cases
 
 
@@ -99,7 +100,7 @@ def torch_outputs(case):
 
 
 @pytest.mark.extras
-@pytest.mark.parametrize("op", [op for op in BACKENDS["torch"].ops if op != "cast"])
+@pytest.mark.parametrize("op", [op for op in BACKENDS["torch"].ops if op not in ("cast", *NARROW_OPS)])
 def test_references_agree_with_pytorch(op):
     for case in random_cases(op):
         outputs = torch_outputs(in_float64(case))

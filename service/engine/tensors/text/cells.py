@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import repeat
 
+from ...floats.formats import FORMATS
 from ..lazy import Shape
 
 PIECE_CELLS = 2**15
-
 _DTYPE = re.compile(rf"\b(?:{'|'.join(FORMATS)}|u?int(?:8|16|32|64))\b")
 
 

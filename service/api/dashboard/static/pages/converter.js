@@ -12,7 +12,10 @@ import { code, facts, heading, muted, notice, panel, table } from "../parts/layo
 
 const TYPING_PAUSE_MS = 200;
 const ROUNDINGS = ["nearest_even", "toward_zero", "nearest_away", "stochastic"];
-const OVERFLOWS = { "": "the format's own", true: "saturate" };
+const OVERFLOWS = [
+  ["", "the format's own"],
+  ["true", "saturate"],
+];
 const PATTERN = /^0x[0-9a-f]+$/i;
 const OTHER_NUMBERS = /^[+-]?(inf|infinity|nan|0x[0-9a-f.]+p[+-]?\d+)$/i;
 const EXAMPLES = {

@@ -85,6 +85,7 @@ def _by_column(scales: Array, column: Array) -> Array:
 
 _MOVES: dict[str, Callable[[Array], Array]] = {
     "read by columns": lambda s: s.reshape(s.shape[::-1]).T,
+    "transposed, and then read by rows": lambda s: s.T.reshape(s.shape),
     "taken from the first block for all": lambda s: np.full_like(s, s.flat[0]),
     "taken from the first row for all rows": lambda s: s[:1].repeat(len(s), 0),
     "taken from the first block of each row": lambda s: s[:, :1].repeat(s.shape[1], 1),
