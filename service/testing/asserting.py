@@ -29,8 +29,8 @@ def assert_correct(
 
     A correct kernel may make or skip each rounding that the reference makes, and sum in any order in float32.
     `actual` is a tensor, or tensors in tuples, lists, dicts and dataclasses. `args` must hold the values from before
-    the kernel ran. `save` is a file for the graph and its tensors. The keywords are `require`, `subnormals` and
-    `rounding`.
+    the kernel ran. `save` is a file for the graph and its tensors. The keywords are `require`, `subnormals`,
+    `rounding` and `accumulator`.
     """
     __tracebackhide__ = True
     judge = Judge(Policy.parse(policy, "keyword"))

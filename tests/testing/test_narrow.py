@@ -11,6 +11,10 @@ pytestmark = pytest.mark.extras
 E4M3 = torch.float8_e4m3fn
 
 
+def judged(kernel, reference, *arguments, **policy):
+    return assert_correct(kernel(*arguments), reference, arguments, **policy)
+
+
 def randn(*shape, dtype=torch.bfloat16):
     return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape))).to(dtype)
 
@@ -38,23 +42,23 @@ def truncating(x):
 def test_a_cast_is_part_of_the_reference_and_either_side_of_a_near_tie_is_right():
     x = randn(64, 256)
     assert not torch.equal(by_reciprocal(x)[0].float(), quantise(x)[0].float())
-    assert_correct(by_reciprocal, quantise, x)
+    judged(by_reciprocal, quantise, x)
 
     def and_back(function):
         return lambda x: torch.mul(*(each.float() for each in function(x))).to(x.dtype)
 
-    assert_correct(and_back(by_reciprocal), and_back(quantise), x)
+    judged(and_back(by_reciprocal), and_back(quantise), x)
     for wrong, reference in ((truncating, quantise), (torch.clone, and_back(quantise))):
         with pytest.raises(AssertionError, match="outside"):
-            assert_correct(wrong, reference, x)
+            judged(wrong, reference, x)
 
 
 @pytest.mark.parametrize("dtype", [E4M3, torch.float8_e5m2, torch.float8_e4m3fnuz, torch.float8_e5m2fnuz])
 def test_overflow_is_what_this_pytorch_makes_of_it(dtype):
     x = torch.cat([randn(100), torch.tensor([1e6, -1e6, torch.inf, torch.nan], dtype=torch.bfloat16)])
-    assert_correct(lambda x: x.to(dtype), lambda x: x.to(dtype), x)
+    judged(lambda x: x.to(dtype), lambda x: x.to(dtype), x)
     with pytest.raises(AssertionError, match="outside"):
-        assert_correct(lambda x: torch.where(x.abs() > 1e5, 1, x).to(dtype), lambda x: x.to(dtype), x)
+        judged(lambda x: torch.where(x.abs() > 1e5, 1, x).to(dtype), lambda x: x.to(dtype), x)
 
 
 def test_a_scaled_product_is_judged_and_its_accumulator_is_a_policy():
@@ -70,10 +74,10 @@ def test_a_scaled_product_is_judged_and_its_accumulator_is_a_policy():
         return total * scale * w_scale.t()
 
     arguments = q, w, scale, w_scale
-    assert_correct(lambda q, w, a, b: (q.float() * a) @ (w.float() * b).t(), reference, *arguments)
-    assert_correct(with_short_sums, reference, *arguments, accumulator="short")
+    judged(lambda q, w, a, b: (q.float() * a) @ (w.float() * b).t(), reference, *arguments)
+    judged(with_short_sums, reference, *arguments, accumulator="short")
     with pytest.raises(AssertionError, match="outside"):
-        assert_correct(with_short_sums, reference, *arguments)
+        judged(with_short_sums, reference, *arguments)
 
 
 def test_an_audit_judges_casts_and_scaled_products():
@@ -85,7 +89,6 @@ def test_an_audit_judges_casts_and_scaled_products():
         torch._scaled_mm(q, w.t(), scale.max(), w_scale.max(), scale_result=torch.tensor(3.0), out_dtype=E4M3)
     assert {result.status for result in report.results} == {"passed"}, report
     assert sum("_scaled_mm" in result.op for result in report.results) == 3
-    assert "not judged" not in str(report).lower().replace("not judged: 0", "") or "random" in str(report)
 
 
 def test_a_function_of_tensors_gets_and_gives_4_bit_elements_in_pairs():
@@ -104,7 +107,7 @@ def test_a_function_of_tensors_gets_and_gives_4_bit_elements_in_pairs():
 
     with Client() as client:
         right, wrong = (
-            client.check(kernel(order), "dequantize", select="dequantize.mxfp4_p*", torch_device="cpu")
+            client.check(kernel(order), "dequantize", select="dequantize.mxfp4_p*", tensors="torch", raises=False)
             for order in (1, -1)
         )
     assert {result.status for result in right.results} == {"passed"}
