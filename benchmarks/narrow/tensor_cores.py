@@ -141,10 +141,11 @@ def _is_too_large(check):
     return check.op.steps(shapes, check.signature.attrs) > _MOST_PRODUCTS or max(shapes["X"]) > 2**13
 
 
-def score_models():
+def score_models(names=tuple(MODELS)):
     """Runs the `standard` checks that are small enough for a simulation."""
     is_met = True
-    for name, (op, _, accumulator) in MODELS.items():
+    for name in names:
+        op, _, accumulator = MODELS[name]
         statuses, strict, too_large = Counter(), Counter(), 0
         for check in select_checks(op, "standard", direction="forward"):
             if check.recipe.layouts:

@@ -30,6 +30,7 @@ PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").gl
         "docs/memory.md",
         "docs/graphs.md",
         "docs/transformer.md",
+        *(pytest.param(f"docs/{name}.md", marks=pytest.mark.extras) for name in ("fp8", "checkpoints")),
     ],
 )
 def test_shell_lines_print_what_the_page_shows(page, server, tmp_path):
@@ -74,7 +75,9 @@ def test_python_examples_print_what_the_page_shows(example):
 
 
 @pytest.mark.extras
-@pytest.mark.parametrize("page", ["docs/sizes.md", "docs/search.md", "docs/attention.md", "docs/audit.md"])
+@pytest.mark.parametrize(
+    "page", ["docs/sizes.md", "docs/search.md", "docs/attention.md", "docs/audit.md", "docs/fp8.md"]
+)
 def test_a_pages_example_prints_what_it_shows(page):
     assert_shows(run_python(blocks(page, "python")[0]), blocks(page, "text")[0])
 

@@ -8,7 +8,7 @@ from bf16check.engine.verdict.policy import Policy
 from tests.cases import kinds
 
 pytestmark = pytest.mark.extras
-_FP8 = ("row_normal.float32", "tensor_subnormals.float32", "row_short_sums", "block_short_sums", "row_unpromoted")
+_FP8 = ("row_normal.float32", "tensor_subnormals.float32", "tensor_positive", "block_short_sums", "row_unpromoted")
 
 
 def verdict(model, name, accumulator=None):
@@ -37,6 +37,8 @@ def test_a_model_passes_under_its_policy(model, checks):
         ("Hopper fp8", "row_normal.float32", "float32", "short"),
         ("Hopper fp8", "row_unpromoted", "promoted", "short"),
         ("Hopper fp8, promoted", "row_short_sums", "float32", "promoted"),
+        ("Hopper fp8", "block_positive.float16", "float32", "promoted"),
+        ("Hopper fp8", "block_by_block_normal.float32", "float32", "promoted"),
         ("Hopper fp8", "block_normal.float32", "float32", "promoted"),
     ],
 )

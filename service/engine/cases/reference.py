@@ -98,6 +98,7 @@ def formula_of(case: Case, output: str, may_tile: bool = True, op: Op[Any] | Non
         row_slots=frozenset(grid.cuts.row_axes.keys() & inputs.keys()).union(answers if grid.cuts.row_axes else ()),
         keeps_sign_of_zero=op.only_moves_data and not is_gradient and spec.dtype in FORMATS,
         multiplies=op.multiplies,
+        multiplies_narrow=op.name == "scaled_matmul",
         shares_sums=op.normalises and bool(grid.cuts.row_axes),
         exponentiates=op.exponentiates,
         natural_size=lambda x: op.natural_size(x, attrs, output),

@@ -54,6 +54,7 @@ def formula_of(evaluation: Evaluation, tensors: Mapping[str, Array], output: Arr
         rows=rows.count,
         row_slots=row_slots,
         multiplies=any(rule.multiplies for rule in rules),
+        multiplies_narrow=any(rule.name == "scaled_matmul" for rule in rules),
         exponentiates=has_main_input and any(rule.exponentiates for rule in rules),
         shares_sums=output.size > rows.count and any(rule.sums and not rule.multiplies for rule in rules),
         lossy_form=" or ".join(sorted({rule.lossy_form for rule in rules if rule.lossy_form})) or None,

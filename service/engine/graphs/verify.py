@@ -48,7 +48,7 @@ def _judge(case: Case, name: str, evaluation: Evaluation, output: Array, policy:
     verdict = judge_output(case, name, formula, output, policy, hypotheses(formula))
     if verdict.failure or verdict.doubt or verdict.report.correctly_rounded == 1:
         return verdict
-    if policy.accumulator != "float32" and any(step.op == "scaled_matmul" for step in evaluation.steps):
+    if policy.accumulator != "float32" and formula.multiplies_narrow:
         return verdict  # The witness adds up exactly, and the policy allows sums that are far from that.
     doubt = excess_error(name, formula, output, policy)
     verdict.report.has_excess_error = doubt is not None

@@ -100,6 +100,8 @@ class Formula:
     keeps_sign_of_zero: bool = False
     multiplies: bool = False
     """It is a matrix product or a convolution."""
+    multiplies_narrow: bool = False
+    """It holds a product of narrow floats, for which a policy may allow a short accumulator."""
     exponentiates: bool = False
     shares_sums: bool = False
     """All elements of a row depend on the same few sums, as in softmax, so their errors are not independent."""

@@ -12,13 +12,10 @@ from ..floats.formats import FLOAT32, Array, FloatFormat
 from .choices import forms
 from .interval import Interval
 from .precision import IDEAL
+from .short_sums import ADA, HOPPER, SHORT, shortfall
 from .staging import in_float32
 from .sums import dot
 
-SHORT = FloatFormat("a short accumulator", np.dtype(np.uint32), exponent_bits=8, precision=14, bias=127)
-"""What the tensor cores of Ada and Hopper keep sums of fp8 products in."""
-FEWEST_FUSED, MOST_FUSED = 16, 32
-"""They align so many products and the accumulator to the largest exponent, truncate each, and truncate the sum."""
 _SCALINGS = 4
 """Each operand has up to two scales. Multiplying by one errs no more than one more addition does."""
 
@@ -92,7 +89,15 @@ def _sums(x: ScaledMatrix, y: ScaledMatrix, biases: Sequence[Interval]) -> Itera
     for left, right in product(x.as_multiplied(), y.as_multiplied()):
         yield dot(left, right, _by_transposed, left.shape[-1] + _SCALINGS, biases)
     if x.values.precision.short_terms:
-        yield _short_sums(x, y)
+        yield _by_design(x, y) if x.values.precision.is_ideal else _short_sums(x, y)
+
+
+def _by_design(x: ScaledMatrix, y: ScaledMatrix) -> Interval:
+    """Where short sums are allowed, what they lose is no error, and so no reason to doubt a result."""
+    precision, values = x.values.precision, (x.values.low, y.values.low)
+    true = _by_transposed(*values)
+    lost = shortfall((x.elements.low, y.elements.low), values, HOPPER, precision.short_terms)
+    return Interval(np.fmin(true, true - lost), np.fmax(true, true - lost), precision)
 
 
 def _short_sums(x: ScaledMatrix, y: ScaledMatrix) -> Interval:
@@ -102,12 +107,12 @@ def _short_sums(x: ScaledMatrix, y: ScaledMatrix) -> Interval:
     def partial_sum(start: int) -> Interval:
         run = slice(start, start + precision.short_terms)
         left, right = (replace(each.values.moved(lambda values: values[:, run]), precision=short) for each in (x, y))
-        truncations = left.shape[-1] + 2 * -(-left.shape[-1] // FEWEST_FUSED)
+        truncations = left.shape[-1] + 2 * -(-left.shape[-1] // ADA.fused)
         return replace(dot(left, right, _by_transposed, truncations), precision=wide)
 
     total = reduce(operator.add, map(partial_sum, range(0, max(length, 1), precision.short_terms)))
     (x_sizes, x_subnormal), (y_sizes, y_subnormal) = x.as_aligned(), y.as_aligned()
     # A product with a subnormal may be what all the terms of its step are aligned to, and yet be far smaller.
     alignments = _by_transposed(x_subnormal, y_sizes) + _by_transposed(x_sizes, y_subnormal)
-    error = (MOST_FUSED + 1) * 2 * SHORT.unit_roundoff * alignments
+    error = (HOPPER.fused + 1) * 2 * SHORT.unit_roundoff * alignments
     return replace(total, low=total.low - error, high=total.high + error, precision=precision)

@@ -17,7 +17,5 @@ OPS_BY_PYTORCH_NAME = {
     "max_pool2d": "pool2d",
     "avg_pool2d": "pool2d",
     "embedding": "lookup_table_v2",
-    "scaled_mm": "scaled_matmul",
-    "_scaled_mm": "scaled_matmul",
     "scaled_dot_product_attention": "attention",
 }

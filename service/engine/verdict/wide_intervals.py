@@ -64,7 +64,8 @@ def _true_values(grading: Grading, formula: Formula, places: Array) -> tuple[Bou
     branches = Branches()
     within_range = formula.bounds(replace(precision, branches=branches, has_unlimited_range=True), places)
     branches.replays = True
-    return formula.bounds(replace(IDEAL, branches=branches, truncates=precision.truncates), places), within_range
+    ideal = replace(IDEAL, branches=branches, truncates=precision.truncates, short_terms=precision.short_terms)
+    return formula.bounds(ideal, places), within_range
 
 
 def _is_near(grading: Grading, places: Array, got: Array, true: Bounds) -> Array:

@@ -43,6 +43,7 @@ HYPOTHESES: tuple[Hypothesis, ...] = (
     narrow_outputs.no_saturation,
     narrow_outputs.swapped_nibbles,
     narrow_outputs.other_format,
+    short_sums.simulated,
     roundings.double_rounding,
     roundings.ties_away,
     roundings.truncation,
@@ -52,7 +53,6 @@ HYPOTHESES: tuple[Hypothesis, ...] = (
     updates.lost_update,
     choices.misrouted_gradient,
     mistakes.known_mistake,
-    short_sums.simulated,
     variants.wrong_variant,
     misread_memory.misread_dtype,
     narrowing.reduced_precision_inputs,
@@ -140,6 +140,8 @@ def diagnose(
 def _may_have_a_cause(grading: Grading) -> bool:
     if grading.policy.subnormals == "preserve" and grading.flushed == grading.outside > 0:
         return False
+    if grading.formula.multiplies_narrow and grading.policy.accumulator != "float32":
+        return grading.outside > 0  # Short sums pull every result toward zero, which other causes would claim.
     inexact = grading.histogram.sum() - grading.flushed
     return grading.outside > 0 or grading.grade == "loose" or inexact >= BEYOND_CHANCE
 
