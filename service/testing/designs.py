@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.floats.formats import FORMATS, Array
+from ..engine.floats.formats import WIDE_FORMATS, Array
 from ..engine.graphs.reading import Step
 from ..engine.ops.recipes.generators import Data, Draw
 from ..engine.ops.spaces.space import Make
@@ -132,8 +132,8 @@ def _generate(make: Make, key: str, shape: Shape, dtype: str) -> Array:
 
 
 def _is_data(array: Array) -> bool:
-    """Says whether any values will do. Lone numbers are settings, and additive masks mean something too."""
-    if array.dtype.name not in FORMATS or array.size < 2:
+    """Says whether any values will do. Lone numbers are settings, and masks and quantised values mean something."""
+    if array.dtype.name not in WIDE_FORMATS or array.size < 2:
         return False
     sizes = np.abs(array.astype(np.float64))
     return bool(np.isfinite(sizes).all() and not ((sizes >= _MASKS_BEYOND).any() and (sizes == 0).any()))

@@ -8,10 +8,15 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 
+def widened(tensor: Any) -> Any:
+    """PyTorch computes next to nothing with 8-bit floats."""
+    return tensor.float() if tensor.is_floating_point() and tensor.element_size() == 1 else tensor
+
+
 def is_finite(tree: Any) -> bool:
     """Says whether no tensor and no number among some nested values is NaN or infinite."""
     return all(
-        bool(leaf.isfinite().all()) if isinstance(leaf, torch.Tensor) else math.isfinite(leaf)
+        bool(widened(leaf).isfinite().all()) if isinstance(leaf, torch.Tensor) else math.isfinite(leaf)
         for leaf in tree_leaves(tree)
         if isinstance(leaf, torch.Tensor | float)
     )

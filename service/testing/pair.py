@@ -8,12 +8,13 @@ from typing import Any
 import torch
 
 from ..engine.backends.torch.tensors import DeviceBuffer
-from ..engine.floats.formats import Array
+from ..engine.floats.formats import WIDE_FORMATS, Array
 from ..engine.tensors.buffers import Buffer
 from ..engine.tensors.specs import GRAD
 from ..engine.verdict.report import Finding
 from ..engine.verdict.side_effects import input_overwritten, stray_write
 from ..errors import InvalidInput
+from ..tracing.memory import dtype_of
 from ..tracing.trace import OUT, Trace, leaves, trace_call
 from .example import AS_GIVEN, Example
 from .meter import Meter
@@ -70,7 +71,7 @@ class Pair:
         return written
 
     def _find_gradients(self) -> None:
-        floats = {name: tensor for name, tensor in self._example.tensors.items() if tensor.is_floating_point()}
+        floats = {name: tensor for name, tensor in self._example.tensors.items() if dtype_of(tensor) in WIDE_FORMATS}
         marked = [name for name, tensor in floats.items() if tensor.requires_grad]
         parameters = [name for name, each in self._example.state.parameters.items() if each.requires_grad]
         self._differentiated = [*(marked or floats), *parameters]

@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional
 
 from bf16check import Client
-from bf16check.testing import assert_correct, audit
+from bf16check.testing import assert_correct, audit, check_kernel
 
 pytestmark = pytest.mark.extras
 E4M3 = torch.float8_e4m3fn
@@ -78,6 +78,20 @@ def test_a_scaled_product_is_judged_and_its_accumulator_is_a_policy():
     judged(with_short_sums, reference, *arguments, accumulator="short")
     with pytest.raises(AssertionError, match="outside"):
         judged(with_short_sums, reference, *arguments)
+
+
+def test_other_sizes_and_values_are_tried_on_a_kernel_that_gives_or_takes_fp8():
+    def guarded(x, width=None):
+        scale = x[:, :width].float().abs().amax(1, keepdim=True).clamp(min=1e-12) / 448
+        return (x.float() / scale).to(E4M3), scale
+
+    [result] = check_kernel(lambda x: guarded(x, 128), guarded, (randn(8, 96),), raises=False).results
+    assert (result.status, "129" in result.search.trigger.summary) == ("failed", True)
+
+    def reference(q, scale):
+        return (q.float() * scale).bfloat16()
+
+    check_kernel(lambda q, scale: (scale * q.float()).bfloat16(), reference, quantise(randn(8, 96)))
 
 
 def test_an_audit_judges_casts_and_scaled_products():

@@ -160,6 +160,10 @@ class Op(ABC, Generic[Attrs]):
         """Takes the inputs and the kernel's answers for `open_outputs`, and adds any that `forward` cannot lack."""
         return given
 
+    def remarks(self, tensors: Mapping[str, Array], attrs: Attrs) -> list[str]:
+        """Takes the inputs, and gives warnings about answers that are taken as they are."""
+        return []
+
     def case_dtype(self, dtypes: Mapping[str, str], attrs: Attrs, stated: str | None) -> str | None:
         """Takes the inputs' dtypes, and gives the case's: by default the `stated` one, or else the first input's."""
         return stated or next(iter(dtypes.values()))

@@ -99,6 +99,14 @@ class Quantize(Op[QuantizeAttributes]):
         answers.setdefault("Scale", quantiser.scales(amax, answers.get("GlobalScale")))
         return {"Out": quantiser.quantise(x, answers["Scale"], answers.get("GlobalScale")), **answers}
 
+    def remarks(self, tensors: Mapping[str, Array], attrs: QuantizeAttributes) -> list[str]:
+        count = np.count_nonzero(~np.isfinite(tensors["X"].astype(np.float32)))
+        remark = (
+            f"{count} elements of X are NaN or infinite. Where that makes a scale so, the elements that share it are "
+            "not judged, and neither is the scale of a block with an infinity."
+        )
+        return [remark] if count else []
+
     def forward(self, x: Operands, attrs: QuantizeAttributes, slot: str) -> Interval:
         if slot == "Out":
             return _elements(x, attrs)

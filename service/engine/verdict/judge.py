@@ -73,6 +73,7 @@ def judge(
     result = conclude(case, verdicts, policy, overrun, inputs_sha256=inputs_sha256(), **labels)
     if result.status == "passed":
         result.warnings = [*result.warnings, *updates_lost_to_rounding(case, outputs)]
+        result.warnings += OPS[case.op].remarks(case.tensors, case.attrs)
     return result
 
 

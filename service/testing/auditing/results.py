@@ -39,7 +39,8 @@ def _far_off(verdict: Verdict) -> list[str]:
     """
 
     def is_far_off(output: OutputReport, tensor: Any) -> bool:
-        limit = float(tensor[tensor.isfinite() & (tensor != 0)].double().square().mean().sqrt()) / 4
+        values = tensor.double()
+        limit = float(values[values.isfinite() & (values != 0)].square().mean().sqrt()) / 4
         unstalled = [each for each in output.worst if not 0 < each.got * each.expected < each.expected**2]
         return not all(abs(each.got - each.expected) <= limit for each in unstalled)
 

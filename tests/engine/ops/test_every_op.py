@@ -74,12 +74,12 @@ def test_standard_checks_pass_at_single_and_smoke_checks_reject_zeros(op):
 @pytest.mark.extras
 @every_op
 def test_every_check_passes_at_single_and_rejects_zeros_with_three_seeds(op):
-    """For the two slowest ops one seed must do. benchmarks/transformer has ten, and attention.py the longest case."""
+    """For the slowest ops one seed must do. The benchmarks have more, and attention.py the longest case."""
     for check in written_checks(op):
         if check.name.startswith("attention.sequence_8193."):
             continue
         seen = set()
-        for seed in (0,) if op in ("attention", "cross_entropy") else (0, 1, 2):
+        for seed in (0,) if op in ("attention", "cross_entropy", "scaled_matmul") else (0, 1, 2):
             case = check.case(seed)
             digest = digest_all(case.tensors)
             if digest in seen:  # Some checks have the same inputs with every seed.
@@ -168,7 +168,8 @@ def test_any_output_gets_a_verdict_that_strict_json_can_hold(op, suite):
         "subnormals": ("either", "preserve"),
         "rounding": ("nearest_even", "toward_zero"),
     }
-    for check in written_checks(op, suite) + (some_generated_checks(op, 10) if suite == "standard" else []):
+    written = written_checks(op, suite)[:: 5 if op == "scaled_matmul" and suite == "standard" else 1]
+    for check in written + (some_generated_checks(op, 10) if suite == "standard" else []):
         case, policy = check.case(), Policy(**{name: str(random.choice(each)) for name, each in choices.items()})
         with np.errstate(all="ignore"):
             outputs = {

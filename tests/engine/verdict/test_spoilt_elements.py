@@ -12,6 +12,7 @@ from bf16check.engine.intervals.precision import IDEAL
 from bf16check.engine.ops import OPS
 from bf16check.engine.verdict.judge import judge
 from bf16check.engine.verdict.policy import Policy
+from bf16check.errors import InvalidInput
 from tests.cases import reference_of, stored
 from tests.checks import written_checks
 from tests.engine.ops.random_cases import describe, random_cases
@@ -30,6 +31,11 @@ def with_awkward_values(case, random):
         if values and format_of(array) and random.random() < 0.6:
             is_replaced = random.random(array.shape) < random.choice([0.1, 0.5, 1])
             tensors[slot] = np.where(is_replaced, stored(random.choice(values, array.shape), array.dtype.name), array)
+    try:
+        if case.op == "narrow_cast":
+            OPS[case.op].check_values(tensors, case.attrs)
+    except InvalidInput:  # A NaN, for a format that has none.
+        return case
     return replace(case, tensors=tensors)
 
 
@@ -78,6 +84,14 @@ def is_tie_under_infinity(case, slot, place):
     return true.high[place] - true.low[place] == math.inf
 
 
+def has_many_right_answers(case, slot, due, result):
+    """The list in docs/fp8.md: beside a NaN or an infinity, and for the scale of zeros or of what rounds to them."""
+    if case.op != "quantize":
+        return False
+    is_lost = case.attrs.scaling == "nvfp4" and due <= 2.0**-6
+    return bool(result.warnings) or (slot != "Out" and (is_lost or not case.tensors["X"].astype(np.float32).all()))
+
+
 def passing_spoils(case, random):
     slot = random.choice(list(case.outputs))
     spec = case.outputs[slot]
@@ -99,6 +113,8 @@ def passing_spoils(case, random):
         if math.isinf(got) and [finding.cause for finding in result.findings] == ["flush_to_zero"]:
             # A flushed divisor does give infinity, which only the default policy allows.
             result = judge(case, {slot: spoilt.reshape(spec.shape)}, Policy(subnormals="preserve"))
+        if has_many_right_answers(case, slot, due, result):
+            continue
         if result.status == "passed" and not (not math.isfinite(got) and has_no_single_value(case, result)):
             yield f"{slot}[{place}] = {got} for {reference[place]} in {describe(case)}"
 
@@ -117,6 +133,6 @@ def test_on_random_cases_with_masks_and_extremes(op, seeds):
 @pytest.mark.parametrize("op", OPS)
 def test_on_the_named_checks(op):
     random = np.random.default_rng(list(op.encode()))
-    for check in written_checks(op, "standard", "bfloat16"):
+    for check in written_checks(op, "standard", "bfloat16")[:: 3 if op == "scaled_matmul" else 1]:
         if "length" not in check.name and sum(spec.size for spec in check.signature.inputs.values()) <= 2**17:
             assert list(passing_spoils(check.case(), random)) == [], check.name

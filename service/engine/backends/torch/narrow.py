@@ -27,8 +27,7 @@ def _rounded(torch: Library, x: Tensor, name: str, saturate: bool) -> Tensor:
     if saturates_anyway and not saturate:
         raise Unsupported(f"PyTorch's cast to {name} always saturates, and the case has saturate=false.")
     if saturate and not saturates_anyway:
-        wide = x if x.element_size() >= 4 and x.is_floating_point() else x.double()
-        x = torch.clamp(wide, -FORMATS[name].largest, FORMATS[name].largest)
+        x = torch.clamp(x.double(), -FORMATS[name].largest, FORMATS[name].largest)
     torch.note("to")
     return x.to(dtype, copy=True)
 
