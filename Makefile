@@ -2,8 +2,11 @@ PYTHON ?= python3
 HOST ?= 127.0.0.1
 PORT ?= 8000
 BENCHMARKS ?= startup requests suites runs load fleet judge attention audit references scoreboard transformer search huge conversion
+# `make test-gpu CUDA_EXTRA=cuda12` is for a driver before 580.
+CUDA_EXTRA ?= cuda
+CUDA_TESTS = tests/engine/backends/cuda tests/engine/devices tests/doctor
 
-.PHONY: serve test test-all test-gpu lint bench bench-gpu
+.PHONY: serve test test-all test-cuda12 test-cuda test-gpu lint bench bench-gpu
 
 serve: .venv/.serve
 	.venv/bin/bf16check serve --host $(HOST) --port $(PORT)
@@ -14,8 +17,15 @@ test: .venv/.dev
 test-all: .venv-all/.ready .venv-all/triton .venv-compose
 	PATH="$$PATH:$(CURDIR)/.venv-compose/bin" .venv-all/bin/pytest -n 2 --dist worksteal -m extras
 
-test-gpu: .venv-gpu/.ready
-	.venv-gpu/bin/pytest -m gpu -rs
+test-cuda12: .venv-cuda12/.ready
+	.venv-cuda12/bin/pytest -n 2 --dist worksteal -m 'extras and not slow_cuda' $(CUDA_TESTS)
+
+test-cuda: .venv-all/.ready .venv-cuda12/.ready
+	.venv-all/bin/pytest -n 2 --dist worksteal -m exhaustive $(CUDA_TESTS)
+	.venv-cuda12/bin/pytest -n 2 --dist worksteal -m 'extras or exhaustive' $(CUDA_TESTS)
+
+test-gpu: .venv-gpu-$(CUDA_EXTRA)/.ready
+	$(<D)/bin/pytest -m gpu -rs
 
 lint: .venv/.dev
 	.venv/bin/ruff check .
@@ -36,12 +46,14 @@ ALL = dev,dev-cuda,dev-browser,dev-onnx,cuda,torch,paddle,onednn,fleet
 .venv/.dev: EXTRAS = [dev]
 .venv-all/.ready: EXTRAS = [$(ALL)]
 .venv-all/.bench: EXTRAS = [$(ALL),bench]
-.venv-gpu/.ready: EXTRAS = [dev,cuda]
+.venv-cuda12/.ready: EXTRAS = [dev-cuda12,cuda12]
+.venv-gpu-$(CUDA_EXTRA)/.ready: EXTRAS = [dev,$(CUDA_EXTRA)]
 .venv-gpu/.bench: EXTRAS = [cuda,torch]
 # The tests import a small part of the frameworks, and compile that themselves.
-.venv-all/.ready: PIP_OPTIONS = --no-compile
+.venv-all/.ready .venv-cuda12/.ready: PIP_OPTIONS = --no-compile
 
-.venv/.serve .venv/.dev .venv-all/.ready .venv-all/.bench .venv-gpu/.ready .venv-gpu/.bench: pyproject.toml constraints.txt
+.venv/.serve .venv/.dev .venv-all/.ready .venv-all/.bench .venv-cuda12/.ready \
+.venv-gpu-$(CUDA_EXTRA)/.ready .venv-gpu/.bench: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet $(PIP_OPTIONS) -c constraints.txt -e '.$(EXTRAS)'
 	touch $@

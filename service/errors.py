@@ -39,6 +39,10 @@ class Unavailable(Bf16CheckError):
     status = 503
 
 
+class BackendFault(Bf16CheckError):
+    """A backend cannot do what it supports, and its process is unharmed. The check ends as `error`."""
+
+
 def quote(value: object) -> str:
     """Takes a value of the caller's, and gives it in quotes for a message. A large input is cut short, never echoed."""
     text = str(value)

@@ -40,9 +40,12 @@ def _details(device: Device) -> str:
 
 def _cuda_line(cuda: Cuda) -> str:
     driver = cuda.driver_version or "none"
-    if cuda.driver_release:
+    if cuda.driver_library_release:
+        driver += f" (library {cuda.driver_library_release}, on the host's {cuda.driver_release or 'unknown'} driver)"
+    elif cuda.driver_release:
         driver += f" ({cuda.driver_release})"
-    return f"driver {driver}, runtime {cuda.runtime_version or 'none'}. {cuda.reason or ''}"
+    versions = f"driver {driver}, runtime {cuda.runtime_version or 'none'}."
+    return " ".join(filter(None, (versions, cuda.runtime_note, cuda.reason)))
 
 
 def _cudnn_line(cudnn: Cudnn) -> str:

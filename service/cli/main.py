@@ -5,18 +5,19 @@ Every start imports each command's module. So a command imports what it works wi
 
 import io
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from ..errors import Bf16CheckError, InvalidInput, NotFound, TooLarge
 from ..version import __version__
 from .audit import audit
 from .checks import checks
 from .compare import compare
 from .convert import convert
 from .devices import devices
+from .doctor import doctor
 from .exits import Exit
+from .faults import no_false_verdict, report
 from .help import Command, Group
 from .run import run
 from .search import search
@@ -24,7 +25,14 @@ from .serve import serve
 from .verify import verify
 from .worker import worker
 
-app = typer.Typer(cls=Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+class _Commands(Group):
+    def invoke(self, ctx: Any) -> Any:
+        with no_false_verdict():
+            return super().invoke(ctx)
+
+
+app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
 def _print_version(is_asked: bool) -> None:
@@ -40,7 +48,7 @@ def _overview(
     """Tells the truth about bfloat16 arithmetic."""
 
 
-for command in (serve, devices, convert, checks, run, search, audit, compare, verify, worker):
+for command in (serve, devices, doctor, convert, checks, run, search, audit, compare, verify, worker):
     # To `convert`, -0.5 is a number and no option. What follows the script of `audit` is the script's.
     parsing = {"ignore_unknown_options": command is convert, "allow_interspersed_args": command is not audit}
     app.command(cls=Command, context_settings=parsing)(command)
@@ -54,6 +62,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # A label that the locale lacks must not hide the verdict.
     try:
         app()
-    except Bf16CheckError as error:
-        print(f"bf16check: {error}", file=sys.stderr)
-        sys.exit(Exit.WRONG_USAGE if isinstance(error, InvalidInput | NotFound | TooLarge) else Exit.COULD_NOT_RUN)
+    except (SystemExit, KeyboardInterrupt):
+        raise
+    except BaseException as fault:  # A panic in a library written in Rust is no Exception.
+        sys.exit(report(fault))

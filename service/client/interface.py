@@ -10,6 +10,7 @@ from typing import IO, TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from ..conversion.options import Options
+    from ..doctor.models import Diagnosis, Step
     from ..engine.cases.catalog import CheckInfo, CheckQuery
     from ..engine.devices.models import Inventory
     from ..engine.floats.formats import Array
@@ -123,3 +124,11 @@ def connect(
     from .local import LocalService
 
     return LocalService(notify)
+
+
+def diagnose_this_machine(seconds: float, on_step: Callable[[Step], None] | None = None) -> Diagnosis:
+    """Tries the driver, the libraries, the data folder and the broker. It asks no server, as none may start here."""
+    from ..doctor.examination import examine
+    from ..settings import load_settings
+
+    return examine(load_settings(), seconds, on_step)

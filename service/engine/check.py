@@ -38,9 +38,8 @@ def place(op: str, backend: Backend, availability: Availability, device: str | N
     if not availability.devices:
         raise Unsupported(availability.reason or f"The {backend.name} backend has no device here.")
     if device is not None and device not in availability.devices:
-        raise Unsupported(
-            f"The {backend.name} backend runs on {', '.join(availability.devices)} here, not on {device}."
-        )
+        elsewhere = f"The {backend.name} backend runs on {', '.join(availability.devices)} here, not on {device}."
+        raise Unsupported(f"{elsewhere} {availability.reason or ''}".rstrip())
     if op not in backend.ops:
         raise Unsupported(f"The {backend.name} backend has no kernel for {op}.")
     return device or availability.devices[0]

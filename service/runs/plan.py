@@ -118,7 +118,9 @@ def _targets(request: AcceptedRequest, host: Host) -> list[Target]:
         state = states.get(backend)
         anywhere = Target(host=host.name, backend=backend, device=None, repeat=request.repeat)
         if state and state.available:
-            devices = [device for device in state.devices if device in (request.devices or state.devices)]
+            # A card that the backend leaves out for a reason gets skips that give it.
+            known = dict.fromkeys([*state.devices, *(uuids if state.reason else ())])
+            devices = [device for device in known if device in (request.devices or known)]
             targets += [anywhere.model_copy(update={"device": each, "uuid": uuids.get(each)}) for each in devices]
         else:
             cause = state.reason if state else failure_of(host.plugins, "backend", backend)

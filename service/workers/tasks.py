@@ -1,8 +1,11 @@
 """The work that a worker does. A named check travels as its name and plain options, never as tensors."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ..engine.backends import find_backend
+from ..engine.cases.case import Signature
 from ..engine.cases.catalog import find_check
 from ..engine.check import run_check
 from ..engine.custom import optest, uploads
@@ -11,15 +14,27 @@ from ..engine.options import RunOptions
 from ..engine.tensors.bundle import BundleFormat, write_bundle
 from ..engine.verdict.policy import Policy
 from ..engine.verdict.result import Result
+from ..errors import BackendFault
 
 
 def run_named(check: str, options: RunOptions) -> Result:
-    backend = find_backend(str(options.backend))
-    return run_check(find_check(check), backend, options.device, options.seed, options, options.repeat)
+    backend, found = find_backend(str(options.backend)), find_check(check)
+    run = partial(run_check, found, backend, options.device, options.seed, options, options.repeat)
+    return _result_or_error(run, found.signature, options, check)
 
 
 def run_optest(plan: optest.PreparedTest, options: RunOptions) -> Result:
-    return optest.run_test(plan, find_backend(str(options.backend)), options)
+    run = partial(optest.run_test, plan, find_backend(str(options.backend)), options)
+    return _result_or_error(run, plan.signature, options, None)
+
+
+def _result_or_error(run: Callable[[], Result], signature: Signature, options: RunOptions, check: str | None) -> Result:
+    """A busy card or a broken library ends the check as `error`, and is no reason for a new worker."""
+    try:
+        return run()
+    except BackendFault as fault:
+        labels = {"check": check, "backend": options.backend, "device": options.device, "seed": options.seed}
+        return Result.of_case(signature, options, "error", str(fault), **labels)
 
 
 def make_inputs(check: str, seed: int, bundle_format: BundleFormat) -> bytes:

@@ -28,7 +28,7 @@ class Availability:
     """Where the backend can run, its default first. Empty when it cannot."""
     version: str | None = None
     reason: str | None = None
-    """Why it cannot run: what was found and what is needed."""
+    """Why it cannot run, or why `devices` leaves one out: what was found and what is needed."""
     accelerators: Sequence[Accelerator] = ()
     """A description of each of `devices` that is neither the CPU nor a CUDA card."""
 

@@ -3,10 +3,12 @@
 import ctypes
 from functools import cache
 
+from .contexts import CardBusy, use_card
 from .cuda import probe_cuda
+from .driver import DriverError
 from .libraries import MissingLibrary, library_path, load_library
-from .models import Cudnn
-from .requirements import unmet_by_card, unmet_by_cudnn
+from .models import Cudnn, Gpu
+from .requirements import unmet_by_card, unmet_by_cudnn, unmet_for_cudnn
 
 
 @cache
@@ -36,15 +38,22 @@ def probe_cudnn() -> Cudnn:
         version=version, version_string=version_string(version), path=library_path(library, "cudnnGetVersion")
     )
     cuda, gpus = probe_cuda()
-    cudnn.reason = _handle_failure(library) if gpus else f"cuDNN needs a GPU. {cuda.reason}"
+    if not gpus:
+        cudnn.reason = f"cuDNN needs a GPU. {cuda.reason}"
+        return cudnn
+    newest = max(gpus, key=lambda gpu: gpu.capability)
+    cudnn.reason = unmet_for_cudnn(newest, version) or _handle_failure(library, newest)
     if cudnn.reason is None:
-        newest = max(gpus, key=lambda gpu: gpu.capability)
         cudnn.reason = unmet_by_cudnn("bfloat16", version) or unmet_by_card("bfloat16", newest)
         cudnn.usable, cudnn.bf16 = True, cudnn.reason is None
     return cudnn
 
 
-def _handle_failure(library: ctypes.CDLL) -> str | None:
+def _handle_failure(library: ctypes.CDLL, gpu: Gpu) -> str | None:
+    try:
+        use_card(gpu.index)
+    except (CardBusy, DriverError) as error:
+        return str(error)
     handle = ctypes.c_void_p()
     if status := library.cudnnCreate(ctypes.byref(handle)):
         return f"cudnnCreate gave {library.cudnnGetErrorString(status).decode()} ({status})."

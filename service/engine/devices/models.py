@@ -32,7 +32,7 @@ class LiveFigures(ResponseModel):
 
 
 class Gpu(LiveFigures, Device):
-    uuid: str
+    uuid: str = Field(description="It starts with `GPU-`, or with `MIG-` for an instance of a divided card.")
     pci_bus_id: str
     compute_capability: str = Field(examples=["9.0"])
     multiprocessors: int
@@ -40,6 +40,10 @@ class Gpu(LiveFigures, Device):
     @property
     def index(self) -> int:
         return int(self.id.partition(":")[2])
+
+    @property
+    def is_mig_instance(self) -> bool:
+        return self.uuid.startswith("MIG-")
 
     @property
     def capability(self) -> tuple[int, int]:
@@ -65,8 +69,12 @@ AnyDevice = SerializeAsAny[Gpu | Accelerator | Cpu]
 
 class Cuda(ResponseModel):
     driver_version: str | None = Field(None, description="The newest CUDA that the driver supports, such as 13.0.")
-    driver_release: str | None = Field(None, description="The driver's own version, such as 580.65.06.")
+    driver_release: str | None = Field(None, description="The version of the host's driver, such as 580.65.06.")
+    driver_library_release: str | None = Field(
+        default=None, description="That of the driver's library, if it differs, as the compatibility package's does."
+    )
     runtime_version: str | None = Field(None, description="Of the CUDA runtime library that loads here.")
+    runtime_note: str | None = Field(default=None, description="Why that library cannot run: no driver, or an old one.")
     reason: str | None = Field(None, description="Why no GPU is listed.")
 
 
@@ -90,7 +98,7 @@ class Inventory(ResponseModel):
 class BackendState(ResponseModel):
     name: str
     available: bool
-    reason: str | None = Field(description="Why it is not available.")
+    reason: str | None = Field(description="Why it is not available, or why `devices` leaves out a card.")
     version: str | None
     devices: list[str] = Field(description="Where it can run, its default first.")
     ops: list[str]

@@ -25,7 +25,7 @@ class _Utilization(ctypes.Structure):
 
 
 def with_live_figures(gpus: Sequence[Gpu]) -> list[Gpu]:
-    return [gpu.model_copy(update=dict(_read(gpu.pci_bus_id))) for gpu in gpus]
+    return [gpu.model_copy(update=dict(_read(gpu))) for gpu in gpus]
 
 
 @cache
@@ -46,14 +46,25 @@ def _query(function: str, *arguments: Any, into: Any, field: str = "value") -> i
     return None if call is None or call(*arguments, ctypes.byref(into)) else getattr(into, field)
 
 
-def _read(pci_bus_id: str) -> LiveFigures:
-    # By bus id, since NVML and CUDA number the cards differently.
-    card = ctypes.c_void_p()
-    if _query("nvmlDeviceGetHandleByPciBusId_v2", pci_bus_id.encode(), into=card) is None:
-        return LiveFigures()
+def _handle(function: str, key: str) -> ctypes.c_void_p | None:
+    handle = ctypes.c_void_p()
+    return None if _query(function, key.encode(), into=handle) is None else handle
+
+
+def _memory_used(device: ctypes.c_void_p | None) -> int | None:
     memory = _Memory(version=2 << 24 | ctypes.sizeof(_Memory))
+    return _query("nvmlDeviceGetMemoryInfo_v2", device, into=memory, field="used") if device else None
+
+
+def _read(gpu: Gpu) -> LiveFigures:
+    # By bus id, since NVML and CUDA number the cards differently.
+    card = _handle("nvmlDeviceGetHandleByPciBusId_v2", gpu.pci_bus_id)
+    # A MIG instance shares its card's bus id, sensor and error count, and has memory of its own.
+    used = _memory_used(_handle("nvmlDeviceGetHandleByUUID", gpu.uuid) if gpu.is_mig_instance else card)
+    if card is None:
+        return LiveFigures(memory_used=used)
     return LiveFigures(
-        memory_used=_query("nvmlDeviceGetMemoryInfo_v2", card, into=memory, field="used"),
+        memory_used=used,
         utilization=_query("nvmlDeviceGetUtilizationRates", card, into=_Utilization(), field="gpu"),
         temperature=_query("nvmlDeviceGetTemperature", card, _DIE_SENSOR, into=ctypes.c_uint()),
         ecc_errors=_query(

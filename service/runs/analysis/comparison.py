@@ -128,7 +128,8 @@ def _side(outcome: Outcome | None) -> Side | None:
 def _facts(run: Run, by_host: bool) -> dict[str, str]:
     facts = dict(_flattened("request.", run.request.model_dump(include=_COMPARED_REQUEST_FIELDS)))
     for host in run.environment.hosts:
-        fields = host.model_dump(exclude={"name": True, "plugins": True, "cuda": {"reason"}, "cudnn": {"reason"}})
+        prose = {"reason", "runtime_note"}
+        fields = host.model_dump(exclude={"name": True, "plugins": True, "cuda": prose, "cudnn": prose})
         fields |= {"host": host.name, "devices": {device.pop("id"): device for device in fields["devices"]}}
         fields |= {f"plugins.{plugin.kind}.{plugin.name}": plugin.release for plugin in host.plugins}
         facts.update(_flattened(f"{host.name}: " if by_host else "", fields))

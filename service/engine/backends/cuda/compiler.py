@@ -1,17 +1,15 @@
 """NVRTC, called directly: CuPy's own compiler appends `-ftz=true` to any options. Importing this needs no GPU."""
 
+import ctypes
 import hashlib
 import os
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
 
 import platformdirs
-from cuda.bindings import nvrtc
-from cuda.pathfinder import find_nvidia_header_directory
-
-from ..base import Unsupported
+from cuda.pathfinder import find_nvidia_header_directory, load_nvidia_dynamic_lib
 
 # Without contraction, a kernel rounds exactly where its source says.
 OPTIONS = ("--std=c++17", "-default-device", "--ftz=false", "--fmad=false", "--prec-div=true", "--prec-sqrt=true")
@@ -24,7 +22,16 @@ class Compiled:
 
 
 def nvrtc_version() -> str:
-    return "{}.{}".format(*_checked(nvrtc.nvrtcVersion()))
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    _call("nvrtcVersion", ctypes.byref(major), ctypes.byref(minor))
+    return f"{major.value}.{minor.value}"
+
+
+def known_capabilities() -> list[tuple[int, int]]:
+    count = ctypes.c_int()
+    _call("nvrtcGetNumSupportedArchs", ctypes.byref(count))
+    _call("nvrtcGetSupportedArchs", architectures := (ctypes.c_int * count.value)())
+    return [divmod(architecture, 10) for architecture in architectures]
 
 
 def header_directory() -> Path:
@@ -34,27 +41,23 @@ def header_directory() -> Path:
 
 
 def compile_source(source: Path, capability: tuple[int, int], options: tuple[str, ...] = OPTIONS) -> Compiled:
-    architecture = capability[0] * 10 + capability[1]
-    (known,) = _checked(nvrtc.nvrtcGetSupportedArchs())
-    if architecture not in known:
-        listed = ", ".join(f"sm_{each}" for each in known)
-        raise Unsupported(f"This card is sm_{architecture}, and NVRTC {nvrtc_version()} compiles for {listed}.")
-    flags = [*options, f"--gpu-architecture=sm_{architecture}", f"-I{source.parent}", f"-I{header_directory()}"]
-    (program,) = _checked(nvrtc.nvrtcCreateProgram(source.read_bytes(), source.name.encode(), 0, [], []))
+    architecture = "--gpu-architecture=sm_{}{}".format(*capability)
+    flags = [os.fsencode(flag) for flag in (*options, architecture, f"-I{source.parent}", f"-I{header_directory()}")]
+    program = ctypes.c_void_p()
+    _call("nvrtcCreateProgram", ctypes.byref(program), source.read_bytes(), source.name.encode(), 0, None, None)
 
     def fetch(what: str) -> bytes:
-        (size,) = _checked(getattr(nvrtc, f"nvrtcGet{what}Size")(program))
-        content = bytearray(size)
-        _checked(getattr(nvrtc, f"nvrtcGet{what}")(program, content))
-        return bytes(content)
+        size = ctypes.c_size_t()
+        _call(f"nvrtcGet{what}Size", program, ctypes.byref(size))
+        _call(f"nvrtcGet{what}", program, content := ctypes.create_string_buffer(size.value))
+        return content.raw
 
     try:
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), [os.fsencode(flag) for flag in flags])
-        if status:
+        if _nvrtc().nvrtcCompileProgram(program, len(flags), (ctypes.c_char_p * len(flags))(*flags)):
             raise RuntimeError(f"{source.name} does not compile: {fetch('ProgramLog')[:-1].decode(errors='replace')}")
         return Compiled(cubin=fetch("CUBIN"), ptx=fetch("PTX")[:-1].decode())
     finally:
-        nvrtc.nvrtcDestroyProgram(program)
+        _call("nvrtcDestroyProgram", ctypes.byref(program))
 
 
 def cached_cubin(source: Path, capability: tuple[int, int]) -> bytes:
@@ -78,7 +81,14 @@ def cached_cubin(source: Path, capability: tuple[int, int]) -> bytes:
     return cubin
 
 
-def _checked(answer: tuple[Any, ...]) -> tuple[Any, ...]:
-    if answer[0]:
-        raise RuntimeError(f"NVRTC gave {answer[0].name}")
-    return answer[1:]
+@cache
+def _nvrtc() -> ctypes.CDLL:
+    """Through ctypes, since NVIDIA's Python bindings have a separate release for each major version of CUDA."""
+    library = ctypes.CDLL(load_nvidia_dynamic_lib("nvrtc").abs_path)
+    library.nvrtcGetErrorString.restype = ctypes.c_char_p
+    return library
+
+
+def _call(function: str, *arguments: object) -> None:
+    if status := _nvrtc()[function](*arguments):
+        raise RuntimeError(f"{function} gave {_nvrtc().nvrtcGetErrorString(status).decode()}")

@@ -15,7 +15,6 @@ from ..base import DeviceLost
 from .card import Allocation, Card, Gemm, Matrices, Step
 from .compiler import cached_cubin
 
-OUT_OF_MEMORY = 2
 DATA_TYPES = {"float32": 0, "float16": 2, "bfloat16": 14}
 COMPUTE_32F = 68
 DEFAULT_ALGORITHM = -1
@@ -30,13 +29,8 @@ class CupyCard(Card):
         runtime.setDevice(gpu.index)
 
     def allocate(self, nbytes: int) -> Allocation:
-        try:
-            # Outside CuPy's pool, so that an idle worker holds no memory.
-            allocation: Allocation = cupy.cuda.Memory(nbytes)
-        except runtime.CUDARuntimeError as error:
-            if error.status == OUT_OF_MEMORY:
-                raise MemoryError(f"{self.gpu.id} has no {nbytes} bytes free.") from None
-            raise
+        # Outside CuPy's pool, so that an idle worker holds no memory.
+        allocation: Allocation = cupy.cuda.Memory(nbytes)
         return allocation
 
     def fill(self, address: int, byte: int, nbytes: int) -> None:

@@ -5,11 +5,13 @@ from functools import cache
 from types import MappingProxyType
 
 from ...devices.cudnn import load_cudnn, version_string
-from ...devices.requirements import unmet_by_card, unmet_by_cudnn
+from ...devices.models import Gpu
+from ...devices.requirements import unmet_by_card, unmet_by_cudnn, unmet_for_cudnn
 from ..base import Unsupported
 from ..cuda.backend import CardBackend
 from ..cuda.program import Program
 from . import attention, batch_norm, convolution, descriptors, layer_norm
+from .refusals import CudnnFailed
 from .session import Session, load_frontend
 
 _BUILDERS: dict[str, Callable[[Program, Session], None]] = {
@@ -36,6 +38,9 @@ class CudnnBackend(CardBackend):
         frontend = load_frontend()
         return f"cuDNN {version_string(frontend.backend_version())}, frontend {frontend.__version__}, {super().load()}"
 
+    def unmet_by(self, gpu: Gpu) -> str | None:
+        return unmet_for_cudnn(gpu, load_cudnn().cudnnGetVersion()) or super().unmet_by(gpu)
+
     def build(self, program: Program) -> None:
         case, gpu = program.case, program.card.gpu
         unmet = [unmet_by_cudnn(case.dtype, load_cudnn().cudnnGetVersion()), unmet_by_card(case.dtype, gpu)]
@@ -53,4 +58,7 @@ class CudnnBackend(CardBackend):
 @cache
 def _open_session(device: str) -> Session:
     """Gives the device's one cuDNN session. A handle belongs to the card that is current when it is made."""
-    return Session(load_frontend().create_handle())
+    try:
+        return Session(load_frontend().create_handle())
+    except RuntimeError as error:
+        raise CudnnFailed(f"cuDNN does not start on {device}: {error}") from None

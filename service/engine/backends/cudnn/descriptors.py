@@ -11,6 +11,7 @@ from ...ops.geometry.pooling import Windows, plan_pooling
 from ..base import Unsupported
 from ..cuda.program import Program
 from ..cuda.tensor import Tensor
+from .refusals import CudnnFailed, means_unsupported
 from .session import Session
 
 DATA_TYPES = {"float32": 0, "float16": 2, "bfloat16": 9}
@@ -39,7 +40,7 @@ def _call(function: str, *arguments: object) -> None:
     library = load_cudnn()
     if status := library[function](*arguments):
         name = library.cudnnGetErrorString(status).decode()
-        refusal = Unsupported if "NOT_SUPPORTED" in name or "ARCH_MISMATCH" in name else RuntimeError
+        refusal = Unsupported if means_unsupported(name) else CudnnFailed
         raise refusal(f"{function} gave {name} ({status}).")
 
 

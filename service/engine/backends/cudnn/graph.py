@@ -1,6 +1,5 @@
 """cuDNN's graph API: declaring a graph, choosing its engine, and running it."""
 
-import re
 from functools import partial
 from typing import Any
 
@@ -9,7 +8,8 @@ import numpy as np
 from ..base import Unsupported
 from ..cuda.program import Program
 from ..cuda.tensor import Tensor
-from .session import Session, load_frontend
+from .refusals import CudnnFailed, breakages, causes, logged_warnings
+from .session import Plan, Session, load_frontend
 
 _DATA_TYPES = {"bfloat16": "BFLOAT16", "float16": "HALF", "float32": "FLOAT"}
 # Engines with these notes trade accuracy for speed.
@@ -29,6 +29,7 @@ class Graph:
         )
         self._program, self._session = program, session
         self._addresses: dict[int, int] = {}
+        self._operands: list[object] = []
         self._constants: list[object] = []
 
     def input(self, tensor: Tensor, is_on_host: bool = False) -> Any:
@@ -42,46 +43,54 @@ class Graph:
         self._bind(node.set_output(True).set_dim(tensor.shape).set_stride(tensor.strides), tensor)
 
     def add_to_program(self, operation: str, dtype: str, *also_barred: str) -> None:
-        try:
-            self.nodes.validate()
-            self.nodes.build_operation_graph()
-            index = self._first_plan(_INEXACT + also_barred)
-        except self.cudnn.cudnnGraphNotSupportedError as error:
-            raise Unsupported(f"cuDNN has no engine for this {operation} in {dtype}: {_causes(str(error))}") from None
-        workspace = self._program.scratch([self.nodes.get_workspace_size_plan_at_index(index)], "bool")
-        name = f"cuDNN {operation} in {dtype} ({self.nodes.get_plan_name_at_index(index)})"
-        self._program.add(name, partial(self._execute, index, workspace.address))
+        """Raises `Unsupported` if cuDNN has no engine for the graph, and `CudnnFailed` if an engine is broken."""
+        case, plans = self._program.case, self._session.plans
+        key = case.op, repr(case.attrs), operation, also_barred, *self._operands
+        if key not in plans:
+            plans[key] = self._first_plan(f"{operation} in {dtype}", _INEXACT + also_barred)
+        plan = plans[key]
+        workspace = self._program.scratch([plan.graph.get_workspace_size_plan_at_index(plan.position)], "bool")
+        self._program.add(
+            f"cuDNN {operation} in {dtype} ({plan.name})", partial(self._execute, plan, workspace.address)
+        )
 
     def _bind(self, node: Any, tensor: Tensor) -> Any:
         uid = len(self._addresses) + 1
         self._addresses[uid] = tensor.address
+        self._operands.append((tensor.dtype, tensor.shape, tensor.strides))
         node.set_uid(uid)
         node.set_data_type(getattr(self.cudnn.data_type, _DATA_TYPES[tensor.dtype]))
         return node
 
-    def _first_plan(self, barred: tuple[str, ...]) -> int:
-        """Gives the index of cuDNN's first choice, as a framework would get it, among the engines not barred."""
-        self.nodes.create_execution_plans([self.cudnn.heur_mode.A, self.cudnn.heur_mode.FALLBACK])
+    def _first_plan(self, subject: str, barred: tuple[str, ...]) -> Plan:
+        """Gives cuDNN's first choice, as a framework would get it, among the engines not barred."""
+        refusals = self._list_plans()
         self.nodes.deselect_numeric_notes([getattr(self.cudnn.numerical_note, note) for note in barred])
-        refusals = []
-        for index in range(self.nodes.get_execution_plan_count()):
+        for position in range(self.nodes.get_execution_plan_count()):
             try:
-                self.nodes.build_plan_at_index(index)
+                self.nodes.build_plan_at_index(position)
             except (self.cudnn.cudnnGraphNotSupportedError, RuntimeError) as refusal:
                 refusals.append(str(refusal))
-            else:
-                return index
-        listed = "; ".join(dict.fromkeys(refusals))
-        raise self.cudnn.cudnnGraphNotSupportedError(f"each plan is inexact or does not build: {listed}")
+                continue
+            name = self.nodes.get_plan_name_at_index(position)
+            if broken := breakages(refusals):
+                name += f" after an earlier choice broke: {broken}"
+            return Plan(self.nodes, position, name)
+        if broken := breakages(refusals):
+            raise CudnnFailed(f"cuDNN failed to plan this {subject}: {broken}. `bf16check doctor` looks for the cause.")
+        raise Unsupported(f"cuDNN has no engine for this {subject}: {causes(refusals)}")
 
-    def _execute(self, index: int, workspace: int) -> None:
-        self.nodes.execute_plan_at_index(self._addresses, workspace, index, self._session.handle)
+    def _list_plans(self) -> list[str]:
+        """Asks cuDNN's heuristics for plans. If there are none, gives all that it said."""
+        # The error tells only of the fallback engines. The log also has those that were tried first.
+        with logged_warnings() as log:
+            try:
+                self.nodes.validate()
+                self.nodes.build_operation_graph()
+                self.nodes.create_execution_plans([self.cudnn.heur_mode.A, self.cudnn.heur_mode.FALLBACK])
+            except self.cudnn.cudnnGraphNotSupportedError as refusal:
+                return [str(refusal), *log]
+        return []
 
-
-def _causes(message: str) -> str:
-    """Takes cuDNN's refusal, and gives its first three reasons.
-
-    cuDNN lists each engine's settings as JSON, then a trace that starts with its reason.
-    """
-    reasons = dict.fromkeys(reason.strip() for reason in re.findall(r"}\s*\w+: \w+; Reason: ([^\n]+)", message))
-    return ("; ".join(list(reasons)[:3]) or " ".join(message.split()))[:400]
+    def _execute(self, plan: Plan, workspace: int) -> None:
+        plan.graph.execute_plan_at_index(self._addresses, workspace, plan.position, self._session.handle)

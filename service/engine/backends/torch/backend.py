@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any
 
 from ...cases.case import Case
-from ...devices.ids import card_id
+from ...devices.contexts import CardBusy, use_card
 from ...floats.formats import Array
 from ...tensors.buffers import Buffer
-from ..base import Backend, DeviceLost, Unsupported
+from ..base import Availability, Backend, DeviceLost, Unsupported
 from ..frameworks import FrameworkBackend, Kernel, Tensor
 from . import attention, kernels, transformer, windows
+from .cards import usable_cards
 from .tensors import DeviceBuffer, differentiate, to_array, to_tensor
 
 
@@ -33,9 +35,11 @@ class TorchBackend(FrameworkBackend):
         return {name: TorchBackend(name) for name in names}
 
     def devices(self) -> list[str]:
-        import torch
+        return ["cpu", *usable_cards()[0]]
 
-        return ["cpu", *map(card_id, range(torch.cuda.device_count() if torch.cuda.is_available() else 0))]
+    def probe(self) -> Availability:
+        found = super().probe()
+        return replace(found, reason=usable_cards()[1]) if found.devices else found
 
     def settings(self) -> AbstractContextManager[None]:
         return _accurate_algorithms()
@@ -44,6 +48,8 @@ class TorchBackend(FrameworkBackend):
     def session(self, case: Case, device: str) -> Iterator[None]:
         import torch
 
+        if device != "cpu" and torch.version.cuda:  # ROCm's cards have the same ids, and no CUDA driver.
+            use_card(int(device.partition(":")[2]))
         # A caller in this process may be inside `no_grad` or `autocast`.
         plain = torch.autocast(device.partition(":")[0], enabled=False)
         try:
@@ -52,6 +58,10 @@ class TorchBackend(FrameworkBackend):
         except NotImplementedError as error:
             lacking = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
             raise Unsupported(f"PyTorch has no kernel for this case on {device}: {lacking}.") from None
+        except torch.OutOfMemoryError as error:
+            if device == "cpu":
+                raise
+            raise CardBusy.full(device, ". ".join(str(error).split(". ")[:2])) from None
         except RuntimeError:
             try:
                 self.wait(device)

@@ -70,6 +70,7 @@ function cudaCard(cuda) {
     "CUDA",
     cuda.reason ? badge("neutral", "no GPU") : badge("passed", "ready"),
     facts({ Driver: cuda.driver_release, "Supports up to": cuda.driver_version, Runtime: cuda.runtime_version }),
+    why(cuda.runtime_note),
     why(cuda.reason),
   );
 }
