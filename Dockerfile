@@ -1,5 +1,12 @@
+# It needs BuildKit. For a driver before 580: docker build --build-arg CUDA_EXTRA=cuda12 .
+ARG CUDA_EXTRA=cuda
+
 # The base flavour is enough: NVRTC, its headers, cuBLAS and one known cuDNN come as pinned wheels.
-FROM nvidia/cuda:13.0.2-base-ubuntu24.04 AS runtime
+FROM nvidia/cuda:13.0.2-base-ubuntu24.04 AS base-cuda
+FROM nvidia/cuda:12.9.1-base-ubuntu24.04 AS base-cuda12
+
+# hadolint ignore=DL3006
+FROM base-${CUDA_EXTRA} AS runtime
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends 'python3=3.12.*' \
     && rm -rf /var/lib/apt/lists/*
@@ -11,9 +18,10 @@ RUN apt-get update \
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY service service
+ARG CUDA_EXTRA
 RUN --mount=type=cache,target=/root/.cache/pip \
     python3 -m venv /opt/bf16check \
-    && /opt/bf16check/bin/pip install --constraint constraints.txt '.[cuda,fleet]'
+    && /opt/bf16check/bin/pip install --constraint constraints.txt ".[${CUDA_EXTRA},fleet]"
 
 FROM runtime
 RUN useradd --uid 10001 --user-group --home-dir /data --no-create-home bf16check \

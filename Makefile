@@ -4,7 +4,7 @@ PORT ?= 8000
 BENCHMARKS ?= startup requests suites runs load fleet judge attention audit references scoreboard transformer search huge conversion
 # `make test-gpu CUDA_EXTRA=cuda12` is for a driver before 580.
 CUDA_EXTRA ?= cuda
-CUDA_TESTS = tests/engine/backends/cuda tests/engine/devices tests/doctor
+CUDA_TESTS = tests/engine/backends/cuda tests/engine/devices tests/doctor/test_gpu_steps.py
 
 .PHONY: serve test test-all test-cuda12 test-cuda test-gpu lint bench bench-gpu
 

@@ -1,4 +1,5 @@
 # A file of its own, since a GPU reservation makes compose fail on a host that has none.
+# With the `fleet` profile the server hides the cards from itself, and only the worker uses them.
 services:
   bf16check:
     environment:

@@ -3,9 +3,11 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -60,33 +62,94 @@ def test_the_gpu_file_adds_the_cards_and_their_backends():
     assert service["environment"]["BF16CHECK_ALLOW_ANONYMOUS"] == "true"
 
 
-def test_the_fleet_profile_gives_a_worker_and_a_redis_with_a_password_and_no_port(tmp_path):
-    """The services' own commands, with Redis on loopback."""
-    url = "redis://:0123abc@redis"
-    services = compose_services("docker-compose.yml", profile="fleet", broker=url)
-    redis, worker = services["redis"], services["worker"]
-    assert {each["environment"]["BF16CHECK_BROKER"] for each in services.values()} == {url}
-    assert ["ports" in redis, "ports" in worker, redis["profiles"], worker["profiles"]] == [False] * 2 + [["fleet"]] * 2
+def script_of(words, **replacements):
+    """Takes a service's `sh -c` line from Compose, and gives it as the container gets it, with text replaced."""
+    shell, flag, script, *rest = words
+    script = script.replace("$$", "$")
+    for old, new in replacements.items():
+        script = script.replace(old, str(new))
+    return [shell, flag, script, *rest]
 
-    port = free_port()
-    *shell, script = redis["command"]
-    script = script.replace("$$", "$").replace(
-        "redis-server", f"redis-server --bind 127.0.0.1 --port {port} --dir {tmp_path}"
+
+def stand_in_program(folder, name, script):
+    (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+    (folder / name).chmod(0o755)
+
+
+@pytest.mark.parametrize(
+    ("has_url", "has_redis", "command", "given", "expected"),
+    [
+        (False, False, "serve", "", "|unset"),
+        (True, False, "serve", "", "|unset"),
+        (True, True, "serve", "", "stored|"),
+        (True, True, "serve", "mine", "mine|"),
+        (True, True, "worker", "", "stored|unset"),
+    ],
+)
+def test_only_beside_the_profiles_redis_the_server_joins_and_leaves_the_cards_to_the_worker(
+    tmp_path, has_url, has_redis, command, given, expected
+):
+    """Stand-ins answer for Docker's name service, and print what `bf16check` would start with."""
+    services = compose_services("docker-compose.yml", "docker-compose.gpu.yml", profile="fleet")
+    assert services["worker"]["entrypoint"] == services["bf16check"]["entrypoint"]
+    stand_in_program(tmp_path, "getent", f"exit {int(not has_redis)}")
+    stand_in_program(tmp_path, "sleep", "")
+    stand_in_program(tmp_path, "bf16check", 'echo "$1 $BF16CHECK_BROKER|${CUDA_VISIBLE_DEVICES-unset}"')
+    if has_url:
+        (tmp_path / "broker").write_text("stored\n")
+    entry = script_of(services["bf16check"]["entrypoint"], **{"/fleet/": f"{tmp_path}/"})
+    environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "BF16CHECK_BROKER": given}
+    assert run(*entry, command, env=environment) == f"{command} {expected}\n"
+
+
+def test_the_fleet_profile_needs_no_variable_and_its_redis_has_a_password_and_no_port(tmp_path, monkeypatch):
+    """The services' own commands, with Redis on loopback and a stand-in for Docker's name service."""
+    services = compose_services("docker-compose.yml", profile="fleet")
+    server, redis, worker = services["bf16check"], services["redis"], services["worker"]
+    assert ["ports" in redis, "ports" in worker, redis["profiles"], worker["profiles"]] == [False] * 2 + [["fleet"]] * 2
+    assert server["command"] == json.loads(instructions("CMD")[0])
+
+    port, stored = free_port(), tmp_path / "broker"
+    on_loopback = f"redis-server --bind 127.0.0.1 --port {port} --dir {tmp_path}"
+    start_redis = script_of(redis["command"], **{"/data/": f"{tmp_path}/", "redis-server": on_loopback})
+    foreign = subprocess.run(
+        start_redis, env=clean_environment(broker="redis://other"), capture_output=True, timeout=60
     )
-    unset = subprocess.run([*shell, script], env=clean_environment(), capture_output=True, text=True, timeout=60)
-    assert (unset.returncode, unset.stderr[:20]) == (2, "Set BF16CHECK_BROKER")
+    assert (foreign.returncode, foreign.stderr[:22]) == (2, b"Unset BF16CHECK_BROKER")
     test = redis["healthcheck"]["test"]
     health = (test if isinstance(test, str) else test[-1]).replace("redis-cli", f"redis-cli -p {port}")
-    here = {"broker": url.replace("@redis", f"@127.0.0.1:{port}"), "workers": 1}
-    with running_process([*shell, script], broker=url):
+
+    stand_in_program(tmp_path, "getent", "")
+    at_loopback = f'export BF16CHECK_BROKER="${{BF16CHECK_BROKER%@redis}}@127.0.0.1:{port}"'
+    stand_in_program(tmp_path, "bf16check", f'{at_loopback}; exec {shlex.join(MACHINE)} "$@"')
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    entry = script_of(server["entrypoint"], **{"/fleet/": f"{tmp_path}/"})
+    with running_process(start_redis):
         wait_for(lambda: subprocess.run(health, shell=True).returncode == 0)
         with (
-            running_server([*MACHINE, "serve"], **here) as server,
-            running_process([*MACHINE, *worker["command"]], **here),
-            client_of(server) as http,
+            running_server([*entry, "serve"], workers=1) as started,
+            running_process([*entry, *worker["command"]], workers=1),
+            client_of(started) as http,
         ):
             wait_for(lambda: len(http.get("/v1/hosts").json()["hosts"]) == 2)
             assert http.post("/v1/runs?gate=true", json={"hosts": "worker"}).status_code == 200
+
+    drawn = stored.read_text()
+    assert re.fullmatch(r"redis://:[0-9a-f]{32}@redis\n", drawn)
+    print_password = script_of(redis["command"], **{"/data/": f"{tmp_path}/", "redis-server": "echo"})
+    assert run(*print_password, env=clean_environment()).split()[-1] in drawn
+    assert run(*print_password, env=clean_environment(broker="redis://:0123abc@redis")).split()[-1] == "0123abc"
+
+
+@pytest.mark.parametrize(("given", "extra", "major"), [("", "cuda", "13"), ("cuda12", "cuda12", "12")])
+def test_the_build_argument_picks_an_extra_and_a_base_of_its_version(monkeypatch, given, extra, major):
+    monkeypatch.setenv("CUDA_EXTRA", given)
+    services = compose_services("docker-compose.yml", profile="fleet")
+    assert [services[name]["build"]["args"] for name in ("bf16check", "worker")] == [{"CUDA_EXTRA": extra}] * 2
+    [base] = (line for line in instructions("FROM") if line.endswith(f" AS base-{extra}"))
+    requirements = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"][extra]
+    assert base.startswith(f"nvidia/cuda:{major}.")
+    assert any(each.startswith(f"cupy-cuda{major}x") for each in requirements)
 
 
 COMPILE_A_KERNEL = """
@@ -108,6 +171,7 @@ def test_the_install_and_start_commands_give_a_healthy_service(tmp_path, monkeyp
     source = copy_of_the_project(tmp_path / "src", copied)
     (install,) = (re.sub(r"--mount=\S+", "", line) for line in instructions("RUN") if "pip install" in line)
     monkeypatch.setenv("PIP_COMPILE", "false")
+    monkeypatch.setenv(*instructions("ARG")[0].split("="))
     try:
         run("sh", "-c", relocated(install), cwd=source)
         shutil.rmtree(source)

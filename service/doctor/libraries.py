@@ -136,12 +136,12 @@ def _try_checks(backend_name: str, checks: Sequence[str], on_every_card: bool = 
         ]
     except CardBusy as busy:
         return Outcome("broken", str(busy), _BUSY_REMEDY)
-    for result in results:
-        if result.status != "passed":
-            detail = f"{result.check} on {result.device} ends as {result.status}: {result.reason}"
-            return Outcome("broken", detail, _WRONG_RESULT_REMEDY)
-    passed = f"With {found.version}, passed on {', '.join(devices)}: {', '.join(checks)}."
-    return Outcome("ok", f"{passed} {found.reason or ''}".rstrip())
+    notes = [f"{each.check} ends as `{each.status}` on {each.device}: {each.reason}" for each in results if each.reason]
+    passed = dict.fromkeys(str(each.check) for each in results if each.status == "passed")
+    if not passed or any(each.status not in ("passed", "skipped") for each in results):
+        return Outcome("broken", " ".join(notes), _WRONG_RESULT_REMEDY)
+    summary = f"Passed on {', '.join(devices)}: {', '.join(passed)} ({found.version})."
+    return Outcome("ok", " ".join(filter(None, (summary, *notes, found.reason))))
 
 
 def _fault_of_cudnn_parts() -> str | None:

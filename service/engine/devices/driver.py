@@ -8,7 +8,6 @@ from typing import Any
 from .libraries import library_path, load_library
 
 OUT_OF_MEMORY, DEVICE_UNAVAILABLE, NO_DEVICE = 2, 46, 100
-"""The driver and the runtime number these alike."""
 
 KERNEL_MODULE_VERSION = Path("/proc/driver/nvidia/version")
 _RELEASE = r"(\d{3,}(?:\.\d+)+)"

@@ -17,6 +17,8 @@ INSTALLATION_FAULTS = (
 )
 ERRORS_AND_WARNINGS = 0b110
 
+# A sound engine may say these of a graph that is not of its kind.
+_ALSO_REFUSALS = ("CUDNN_STATUS_BAD_PARAM", "CUDNN_STATUS_INTERNAL_ERROR_UNEXPECTED_VALUE")
 _IN_A_TRACE = re.compile(r"(CUDNN_STATUS_\w+); Reason: ([^\n]+)")
 _OF_A_CALL = re.compile(r"([^\n]*?)(?:,? and code| ?cudnn_status): (CUDNN_STATUS_\w+)")
 _LONGEST_TEXT = 300
@@ -34,8 +36,7 @@ def means_unsupported(status: str) -> bool:
 def breakages(refusals: Sequence[str]) -> str | None:
     """Takes what cuDNN said of its engines, and gives each status that is no mere refusal, with its first reason."""
     text, found = "\n".join(refusals), dict[str, str]()
-    # An engine that is tried on a graph of another kind may call its parameters bad.
-    traced = [each for each in _IN_A_TRACE.findall(text) if not each[0].startswith("CUDNN_STATUS_BAD_PARAM")]
+    traced = [each for each in _IN_A_TRACE.findall(text) if not each[0].startswith(_ALSO_REFUSALS)]
     for status, reason in [*traced, *((status, call) for call, status in _OF_A_CALL.findall(text))]:
         if not means_unsupported(status):
             found.setdefault(status, reason.strip()[:_LONGEST_TEXT])

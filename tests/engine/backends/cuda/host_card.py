@@ -5,53 +5,41 @@ cuBLAS, whose call it reads by the rules of BLAS, nor the card's own conversion 
 """
 
 import ctypes
-import re
-import subprocess
 import time
+import weakref
 from dataclasses import dataclass
-from pathlib import Path
+from random import Random
 
 import numpy as np
 
-from bf16check.engine.backends.base import Availability
+from bf16check.engine.backends.base import GUARD_BYTE, NAN_BYTE, Availability
 from bf16check.engine.backends.cuda.card import Card
 from bf16check.engine.backends.cupy import CupyBackend
 from bf16check.engine.floats.formats import numpy_dtype
 from tests.engine.devices.cards import card
 
-SHIM = Path(__file__).with_name("host_shim.h")
-FLAGS = ["-std=c++20", "-O2", "-shared", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing", "-fcf-protection=none"]
-# A misaligned wide load is fatal on a card, so it is here too.
-FLAGS += ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
 
-
-def parameter_sizes(ptx):
-    """The bytes of each parameter of each kernel, as the card would take them."""
-    kernels = re.findall(r"\.entry (\w+)\((.*?)\)", ptx, re.DOTALL)
-    parameter = re.compile(r"\.[bfsu](\d+) (?:\.ptr \S+ \S+ )?\w+(?:\[(\d+)\])?")
-    return {
-        name: [int(bits) // 8 * int(count or 1) for bits, count in parameter.findall(parameters)]
-        for name, parameters in kernels
-    }
-
-
-@dataclass
+@dataclass(eq=False)
 class HostAllocation:
     memory: np.ndarray
     ptr: int
 
 
 class HostCard(Card):
-    def __init__(self, build_folder, sources=None):
-        """`sources` is a folder to take the kernels from, in place of the shipped ones."""
+    def __init__(self, libraries):
+        """Takes the `HostLibraries` that hold its kernels."""
         # With one multiprocessor the grids are small, so that kernels have to loop.
         self.gpu = card("9.0").model_copy(update={"multiprocessors": 1})
-        self._build_folder, self._sources = build_folder, sources
-        self._built = {}
+        self.allocations = weakref.WeakSet()
+        self._libraries = libraries
+        self._random = Random(0)
+        self._after_warm_up = {}
 
     def allocate(self, nbytes):
         memory = np.empty(nbytes + 256, np.uint8)
-        return HostAllocation(memory, memory.ctypes.data + -memory.ctypes.data % 256)
+        start = -memory.ctypes.data % 256
+        self.allocations.add(allocation := HostAllocation(memory[start : start + nbytes], memory.ctypes.data + start))
+        return allocation
 
     def fill(self, address, byte, nbytes):
         ctypes.memset(address, byte, nbytes)
@@ -65,30 +53,18 @@ class HostCard(Card):
         ctypes.memmove(target.ctypes.data, address, target.nbytes)
 
     def kernel(self, source, name, blocks, threads, arguments):
-        if source not in self._built:
-            self._built[source] = self._build(self._sources / source.name if self._sources else source)
-        library, sizes = self._built[source]
-        assert [len(argument) for argument in arguments] == sizes[name], f"The arguments do not fit {name}."
+        sizes = self._libraries.builds.parameter_sizes(source)[name]
+        assert [len(argument) for argument in arguments] == sizes, f"The arguments do not fit {name}."
         assert 0 < blocks < 2**31 and 0 < threads <= 1024 and threads % 32 == 0
         pointers = (ctypes.c_char_p * len(arguments))(*arguments)
+        entries = self._libraries.entries(source, name)
 
         def launch():
-            assert library[f"launch_{name}"](blocks, threads, pointers), f"The threads of {name} diverged."
+            order = (ctypes.c_uint * blocks)(*self._random.sample(range(blocks), blocks))
+            agreed = self._libraries.scheduler.launch(*entries, pointers, order, blocks, threads)
+            assert agreed, f"The threads of {name} diverged."
 
         return launch
-
-    def _build(self, source):
-        from bf16check.engine.backends.cuda.compiler import compile_source, header_directory
-
-        sizes = parameter_sizes(compile_source(source, self.gpu.capability).ptx)
-        launchers = [
-            f'extern "C" int launch_{name}(int b, int t, void** v) {{ return host::launch<{name}>(b, t, v); }}'
-            for name in sizes
-        ]
-        library = self._build_folder / f"{source.stem}.so"
-        command = ["g++", *FLAGS, f"-I{header_directory()}", "-include", SHIM, "-include", source, "-o", library]
-        subprocess.run([*command, "-x", "c++", "-"], input="\n".join(launchers), text=True, check=True)
-        return ctypes.CDLL(library), sizes
 
     def gemm(self, product):
         def operand(matrices, rows, columns):
@@ -114,20 +90,32 @@ class HostCard(Card):
         return multiply
 
     def warm_up(self, steps):
-        """Nothing loads late here."""
+        """As on a card, the steps run twice."""
+        self.run(steps)
+        self._after_warm_up = {allocation: allocation.memory.copy() for allocation in self.allocations}
 
     def time(self, steps):
         start = time.perf_counter()
+        self.run(steps)
+        seconds = time.perf_counter() - start
+        earlier, self._after_warm_up = self._after_warm_up, {}
+        for allocation, first in earlier.items():
+            second = allocation.memory
+            differs = first != second
+            is_unwritten = (first[differs] == GUARD_BYTE) & (second[differs] == NAN_BYTE)
+            assert is_unwritten.all(), "The second launch, with its blocks in another order, gave other bits."
+        return seconds
+
+    def run(self, steps):
         for step in steps:
             step()
-        return time.perf_counter() - start
 
 
 class HostBuild(CupyBackend):
     name = "host_build"
 
-    def __init__(self, build_folder, sources=None):
-        self.card = HostCard(build_folder, sources)
+    def __init__(self, card):
+        self.card = card
 
     def probe(self):
         return Availability(["cpu"])

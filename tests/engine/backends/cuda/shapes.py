@@ -87,13 +87,16 @@ def _transformer():
     yield "add_rms_norm", {"X": (0, 8), "Residual": (0, 8), "Weight": (8,)}, {"offset": 1}
 
 
+def layout_check(name, shapes, attrs=None, direction="forward", title="layout"):
+    # Long sums of integers are exact, so the judge can tell a single lost term.
+    data = normal if any(part in name for part in ("softmax", "norm", "attention", "entropy")) else integers
+    inputs = {slot: each if isinstance(each, Data) else data(each) for slot, each in shapes.items()}
+    return Check(OPS[name], Recipe(title, "", inputs, attrs or {}), "bfloat16", direction)
+
+
 def layout_checks():
-    checks = []
-    for number, (name, shapes, attrs) in enumerate(_cases()):
-        # Long sums of integers are exact, so the judge can tell a single lost term.
-        data = normal if any(part in name for part in ("softmax", "norm", "attention", "entropy")) else integers
-        inputs = {slot: each if isinstance(each, Data) else data(each) for slot, each in shapes.items()}
-        recipe = Recipe(f"layout_{number}", "", inputs, attrs)
-        directions = ("forward", "grad") if OPS[name].has_gradient else ("forward",)
-        checks += [Check(OPS[name], recipe, "bfloat16", direction) for direction in directions]
-    return checks
+    return [
+        layout_check(name, shapes, attrs, direction, f"layout_{number}")
+        for number, (name, shapes, attrs) in enumerate(_cases())
+        for direction in (("forward", "grad") if OPS[name].has_gradient else ("forward",))
+    ]

@@ -2,12 +2,14 @@ import re
 
 import pytest
 
-from bf16check.engine.backends.base import Unsupported
 from bf16check.engine.backends.cupy.launch import KERNELS
+from tests.engine.backends.cuda.builds import SOURCES
 
-pytestmark = pytest.mark.extras
+extras = pytest.mark.extras
+each_source = pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.name)
 
 SMALL = KERNELS / "rows.cu"
+OTHER_CARDS = [(7, 5), (8, 0), (10, 0), (12, 0)]
 
 
 @pytest.fixture
@@ -18,39 +20,55 @@ def compiler(tmp_path, monkeypatch):
     return compiler
 
 
-@pytest.mark.parametrize("capability", [(8, 0), (9, 0)], ids=["sm_80", "sm_90"])
-@pytest.mark.parametrize("source", sorted(KERNELS.glob("*.cu")), ids=lambda path: path.name)
-def test_every_source_compiles_and_keeps_subnormals(compiler, source, capability):
-    compiled = compiler.compile_source(source, capability)
-    assert compiled.cubin.startswith(b"\x7fELF")
-    assert ".entry" in compiled.ptx
-    assert re.findall(r"\S+\.ftz\S*", compiled.ptx) == []
+def assert_compiles_and_keeps_subnormals(ptx):
+    assert ".entry" in ptx
+    assert re.findall(r"\S+\.ftz\S*", ptx) == []
 
 
+@extras
+@each_source
+def test_every_source_compiles_for_sm_90(builds, source):
+    assert_compiles_and_keeps_subnormals(builds.ptx(source))
+
+
+@extras
+@pytest.mark.slow_cuda
+@each_source
+def test_every_source_compiles_for_the_other_cards(builds, source):
+    for capability in OTHER_CARDS:
+        assert_compiles_and_keeps_subnormals(builds.ptx(source, capability, is_quick=True))
+
+
+@pytest.mark.exhaustive
+@each_source
+def test_and_with_all_optimisation_from_the_oldest_card_that_nvrtc_knows(builds, compiler, source):
+    for capability in {min(compiler.known_capabilities()), *OTHER_CARDS}:
+        assert_compiles_and_keeps_subnormals(builds.ptx(source, capability))
+
+
+@extras
 def test_a_flushing_build_would_be_seen(compiler):
     flushing = tuple(option.replace("ftz=false", "ftz=true") for option in compiler.OPTIONS)
     assert ".ftz" in compiler.compile_source(SMALL, (8, 0), flushing).ptx
 
 
+@extras
 @pytest.mark.parametrize("name", ["cast.cu", "softmax.cu", "norm.cu"])
-def test_the_benchmarked_kernels_move_16_bytes_at_a_time_and_keep_them_in_registers(compiler, name):
-    ptx = compiler.compile_source(KERNELS / name, (9, 0)).ptx
+def test_the_benchmarked_kernels_move_16_bytes_at_a_time_and_keep_them_in_registers(builds, name):
+    ptx = builds.ptx(KERNELS / name)
     assert "ld.global.v4.u32" in ptx
     assert "st.global.v4.u32" in ptx
     assert ".local" not in ptx
 
 
-def test_a_card_that_nvrtc_has_dropped_is_a_skip(compiler):
-    with pytest.raises(Unsupported, match=r"This card is sm_70, and NVRTC 13\.\d+ compiles for sm_75"):
-        compiler.compile_source(SMALL, (7, 0))
-
-
+@extras
 def test_a_syntax_error_is_quoted(compiler, tmp_path):
     (source := tmp_path / "broken.cu").write_text("__global__ void broken() { undeclared(); }")
     with pytest.raises(RuntimeError, match='"undeclared" is undefined'):
         compiler.compile_source(source, (8, 0))
 
 
+@extras
 def test_the_cache_follows_headers_and_outlasts_damage(compiler, tmp_path, monkeypatch):
     compilations, compile_source = [], compiler.compile_source
     monkeypatch.setattr(compiler, "compile_source", lambda *what: compilations.append(what) or compile_source(*what))

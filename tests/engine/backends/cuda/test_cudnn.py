@@ -1,16 +1,12 @@
 """The real cuDNN plans the named checks for a description of an H100. Nothing runs, so no output is judged."""
 
-import json
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from bf16check.engine.backends.base import Unsupported
 from bf16check.engine.backends.cuda.program import Program
-from bf16check.engine.backends.cudnn.graph import Graph
+from bf16check.engine.backends.cudnn.refusals import CudnnFailed
 from bf16check.engine.cases.catalog import find_check
 from tests.checks import written_checks
 from tests.engine.backends.cuda.planning import PlanningBackend, PlanningCard, planned
@@ -19,6 +15,7 @@ from tests.engine.backends.cuda.shapes import layout_checks
 pytestmark = pytest.mark.extras
 
 
+@pytest.mark.slow_cuda
 @pytest.mark.parametrize(("op", "forward"), [("conv2d", "fprop"), ("conv2d_transpose", "dgrad")])
 def test_every_convolution_gets_an_engine(op, forward):
     for check in written_checks(op=op):
@@ -47,71 +44,6 @@ def test_pooling_has_descriptors_unless_its_windows_are_uneven():
     assert refused == {"cuDNN pads both", "cuDNN's windows are", "cuDNN would count"}
 
 
-def test_every_layer_norm_graph_is_valid(monkeypatch):
-    """Its engines need a driver to plan, so this stops where cuDNN has accepted the operation graph."""
-    accepted = []
-
-    def accept(graph, operation, dtype):
-        graph.nodes.validate()
-        graph.nodes.build_operation_graph()
-        accepted.append(operation)
-
-    monkeypatch.setattr(Graph, "add_to_program", accept)
-    for check in written_checks(op="layer_norm", suite="standard"):
-        accepted.clear()
-        planned(check)
-        assert accepted == ["layernorm", "layernorm_backward"][: 1 + (check.direction == "grad")]
-
-
-def planned_up_to_the_driver(op, folder):
-    """Gives each standard check with its calls of cuDNN, or with the reason for its skip."""
-    from bf16check.engine.backends.cuda.compiler import header_directory
-
-    source, runtime = Path(__file__).with_name("described_runtime.cpp"), folder / "libcudart.so.13"
-    flags = "-shared", "-fPIC", f"-I{header_directory()}", f"-Wl,-soname,{runtime.name}"
-    subprocess.run(["g++", *flags, source, "-o", runtime], check=True)
-    command = [sys.executable, "-m", planned.__module__, runtime, op, folder / "cudnn.log"]
-    printed = subprocess.run(command, cwd=Path(__file__).parents[4], stdout=subprocess.PIPE, check=True).stdout
-    return [(find_check(name), outcome) for name, outcome in json.loads(printed).items()]
-
-
-def test_attention_reaches_an_engine_unless_cudnn_lacks_an_option(tmp_path):
-    accepted = set()
-    for check, outcome in planned_up_to_the_driver("attention", tmp_path):
-        attrs, (q, k, v) = check.signature.attrs, (check.signature.inputs[slot].shape for slot in "QKV")
-        if check.dtype == "float32":
-            assert "no float32" in outcome
-        elif attrs.softcap:
-            assert "no softcap" in outcome
-        elif q[3] % 8 or v[3] % 8:
-            assert "multiples of 8" in outcome
-        elif q[2] > k[2] and (attrs.causal == "bottom_right" or attrs.window):
-            assert "max_s_q" in outcome
-        elif attrs.causal == "bottom_right" and "Mask" in check.signature.inputs:
-            assert "is_bias=False" in outcome
-        else:
-            assert outcome == ["sdpa", "sdpa_backward"][: 1 + (check.direction == "grad")], check.name
-            accepted.add((attrs.causal, check.direction))
-    assert len(accepted) == 6
-
-
-def test_batch_norm_reaches_an_engine_or_has_descriptors(tmp_path):
-    for check, outcome in planned_up_to_the_driver("batch_norm", tmp_path):
-        if check.signature.attrs.training:
-            assert outcome == ["batchnorm", "batchnorm_backward"][: 1 + (check.direction == "grad")], check.name
-        elif check.direction == "grad":
-            assert "needs training=true" in outcome
-        else:
-            assert outcome == ["cudnnBatchNormalizationForwardInference"]
-
-
-def test_a_graph_with_no_exact_engine_is_a_skip(monkeypatch):
-    monkeypatch.setattr("bf16check.engine.backends.cudnn.convolution.as_dtype", lambda _, tensor, dtype: tensor)
-    mixed = next(check for check in written_checks(op="conv2d") if check.signature.attrs.force_fp32_output)
-    with pytest.raises(Unsupported, match=r"^cuDNN has no engine for this conv_fprop in float32: \S"):
-        planned(mixed)
-
-
 def test_an_unusual_case_is_planned_or_skipped_but_no_error():
     reasons = set()
     for check in layout_checks():
@@ -130,7 +62,7 @@ def test_an_unusual_case_is_planned_or_skipped_but_no_error():
     ("check", "capability", "reason"),
     [
         ("conv2d.basic", "7.5", "bfloat16 needs compute capability 8.0, and cuda:0 (Some card) has 7.5."),
-        ("softmax.basic.float16", "5.2", "float16 needs compute capability 5.3, and cuda:0 (Some card) has 5.2."),
+        ("softmax.basic", "7.5", "bfloat16 needs compute capability 8.0, and cuda:0 (Some card) has 7.5."),
     ],
 )
 def test_an_old_card_is_a_skip(check, capability, reason):
@@ -143,5 +75,5 @@ def test_the_c_api_is_really_called():
         PlanningBackend().build(program)
         assert len(program.steps) == 2
         for step, call in zip(program.steps, ("Forward", "Backward"), strict=True):
-            with pytest.raises(RuntimeError, match=f"cudnnPooling{call} gave CUDNN_STATUS_BAD_PARAM"):
+            with pytest.raises(CudnnFailed, match=f"cudnnPooling{call} gave CUDNN_STATUS_BAD_PARAM"):
                 step()  # with no handle

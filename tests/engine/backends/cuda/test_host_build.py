@@ -1,27 +1,30 @@
 """The shipped .cu sources and launch code, run on the host and judged as a card's outputs would be."""
 
-import shutil
-
 import numpy as np
 import pytest
 
 from bf16check.engine.backends.cupy import CupyBackend
-from bf16check.engine.backends.cupy.launch import KERNELS
 from bf16check.engine.cases.catalog import find_check, select_checks
 from bf16check.engine.check import run_check
 from tests.cases import case_of
 from tests.checks import some_generated_checks, written_checks
-from tests.engine.backends.cuda.host_card import HostBuild
-from tests.engine.backends.cuda.shapes import layout_checks
-from tests.engine.backends.cuda.verdicts import not_passed
+from tests.engine.backends.cuda.builds import HostLibraries, with_fault
+from tests.engine.backends.cuda.host_card import HostBuild, HostCard
+from tests.engine.backends.cuda.shapes import layout_check, layout_checks
+from tests.engine.backends.cuda.verdicts import not_passed, unexpected_on
 from tests.engine.devices.cards import card
 
-pytestmark = pytest.mark.extras
+pytestmark = [pytest.mark.extras, pytest.mark.slow_cuda]
 
 
 @pytest.fixture(scope="module")
-def host(tmp_path_factory):
-    return HostBuild(tmp_path_factory.mktemp("host_build"))
+def host(builds):
+    return HostBuild(HostCard(HostLibraries(builds)))
+
+
+@pytest.fixture
+def faulty_host(builds, tmp_path):
+    return lambda *fault: HostBuild(HostCard(HostLibraries(builds, sources=with_fault(tmp_path, *fault))))
 
 
 @pytest.mark.parametrize("op", CupyBackend().ops)
@@ -60,20 +63,14 @@ def test_the_result_names_what_computed_it(host):
     assert result.implementation == "cublasGemmStridedBatchedEx in bfloat16"
 
 
-def test_an_old_card_skips_bfloat16_products(tmp_path):
-    old = HostBuild(tmp_path)
+def test_an_old_card_skips_bfloat16_products():
+    old = HostBuild(HostCard(None))
     old.card.gpu = card("7.5")
     assert not_passed(old, [find_check("matmul.basic"), find_check("matmul.basic.float16")]) == {
         "matmul.basic": "skipped: In cuBLAS, bfloat16 needs compute capability 8.0, and cuda:0 (Some card) has 7.5."
     }
-
-
-def with_fault(folder, file, right, wrong):
-    sources = shutil.copytree(KERNELS, folder / "kernels")
-    text = (sources / file).read_text()
-    assert right in text
-    (sources / file).write_text(text.replace(right, wrong, 1))
-    return HostBuild(folder, sources)
+    assert unexpected_on(old.card.gpu, old, [find_check("matmul.basic")]) == {}
+    assert list(unexpected_on(card("8.0"), old, [find_check("matmul.basic")])) == ["matmul.basic"]
 
 
 @pytest.mark.parametrize(
@@ -99,22 +96,40 @@ def with_fault(folder, file, right, wrong):
         "lost_carry",
     ],
 )
-def test_a_planted_fault_fails(tmp_path, file, right, wrong, suite, checks):
-    faulty = with_fault(tmp_path, file, right, wrong)
+def test_a_planted_fault_fails(faulty_host, file, right, wrong, suite, checks):
+    faulty = faulty_host(file, right, wrong)
+    faulty.card.warm_up = lambda _: None  # The judge alone has to see these.
     assert any(run_check(check, faulty).status == "failed" for check in select_checks(suite=suite, globs=[checks]))
 
 
-def test_a_write_past_the_end_is_found(tmp_path):
-    faulty = with_fault(tmp_path, "cast.cu", "for_each(count - whole,", "for_each(count - whole + 1,")
+def test_a_write_past_the_end_is_found(faulty_host):
+    faulty = faulty_host("cast.cu", "for_each(count - whole,", "for_each(count - whole + 1,")
     (check, *_) = select_checks(globs=["cast.length_*"])
     result = run_check(check, faulty)
     assert (result.status, [finding.kind for finding in result.findings]) == ("failed", ["out_of_bounds_write"])
 
 
-def test_threads_that_skip_a_shuffle_are_found(tmp_path):
-    faulty = with_fault(tmp_path, "softmax.cu", "sum = member.sum(sum);", "if (member.leads()) sum = member.sum(sum);")
+def test_threads_that_skip_a_shuffle_are_found(faulty_host):
+    faulty = faulty_host("softmax.cu", "sum = member.sum(sum);", "if (member.leads()) sum = member.sum(sum);")
     with pytest.raises(AssertionError, match="diverged"):
         run_check(find_check("softmax.basic"), faulty)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        # In ascending order, each block mends what the one before it spoils.
+        "if (threadIdx.x == 0 && blockIdx.x + 1 < gridDim.x) out.store((blockIdx.x + 1) * blockDim.x * WIDE, 0);",
+        # The first launch counts, and the second finds the count.
+        "static int launches; if (!blockIdx.x && threadIdx.x == 255 && launches++) out.store(0, 99);",
+    ],
+    ids=["order_of_blocks", "state_from_the_first_launch"],
+)
+def test_a_result_that_changes_between_launches_is_found(faulty_host, wrong):
+    end = "out.store(whole + i, x[whole + i]); });"
+    faulty = faulty_host("cast.cu", end, f"{end} {wrong}")
+    with pytest.raises(AssertionError, match="gave other bits"):
+        run_check(layout_check("cast", {"X": (2**16,)}, {"out_dtype": "float16"}), faulty)
 
 
 def test_what_surrounds_cudnn_convolutions(host, monkeypatch):
@@ -127,8 +142,6 @@ def test_what_surrounds_cudnn_convolutions(host, monkeypatch):
         convolve_directly(program, plan, operands, wanted)
 
     monkeypatch.setattr(convolution, "add_graph", convolve)
-    staged = type("Staged", (HostBuild,), {"build": lambda _, program: convolution.convolution(program, None)})(None)
-    staged.card = host.card
-    assert (
-        not_passed(staged, written_checks("conv2d", "standard") + written_checks("conv2d_transpose", "standard")) == {}
-    )
+    staged = type("Staged", (HostBuild,), {"build": lambda _, program: convolution.convolution(program, None)})
+    checks = written_checks("conv2d", "standard") + written_checks("conv2d_transpose", "standard")
+    assert not_passed(staged(host.card), checks) == {}

@@ -1,6 +1,5 @@
 """With no GPU, both backends skip with the true reason. `make test` has no `cuda` extra, and `make test-all` has."""
 
-import ctypes
 from importlib.util import find_spec
 
 import pytest
@@ -11,19 +10,14 @@ from bf16check.engine.backends.cudnn import CudnnBackend
 from bf16check.engine.backends.cupy import CupyBackend
 from bf16check.engine.cases.catalog import find_check
 from bf16check.engine.check import run_check
-from bf16check.engine.devices.libraries import MissingLibrary, load_library
+from bf16check.engine.devices.contexts import CardBusy
+from bf16check.engine.devices.cuda import runtime_version
 from bf16check.engine.ops import OPS
+from bf16check.errors import BackendFault
+from tests.engine.devices.cards import card
+from tests.engine.devices.stand_ins import no_driver
 from tests.released_ops import RELEASED_OPS
 
-
-def has_driver():
-    try:
-        return isinstance(load_library("cuda", [1]), ctypes.CDLL)
-    except MissingLibrary:
-        return False
-
-
-no_driver = pytest.mark.skipif(has_driver(), reason="This machine has an NVIDIA driver.")
 each_backend = pytest.mark.parametrize("backend", [CupyBackend, CudnnBackend])
 
 
@@ -49,7 +43,7 @@ def test_the_skip_with_the_extra(backend):
     assert (result.status, result.backend, result.grade) == ("skipped", backend.name, None)
     assert result.reason.startswith("No NVIDIA driver is installed")
     assert result.reason.endswith("No such file or directory).")
-    assert "NVRTC 13" in backend().probe().version
+    assert f"NVRTC {runtime_version()}" in backend().probe().version
 
 
 @no_driver
@@ -79,3 +73,30 @@ def test_the_product_fits_the_signature_of_cupys_cublas_binding():
     matrices = Matrices(2**40, "bfloat16", 2, 2**33)
     with pytest.raises(cupy.cuda.runtime.CUDARuntimeError, match="InsufficientDriver"):
         gemm_step(0, Gemm(2, 2, 2, 1.0, matrices, matrices, matrices, 3))()
+
+
+@no_driver
+@pytest.mark.extras
+@pytest.mark.parametrize(
+    ("library", "status", "raised", "words"),
+    [
+        ("runtime", 2, CardBusy, "cuda:0 has too little free memory"),
+        ("cublas", 3, CardBusy, "CUBLAS_STATUS_ALLOC_FAILED"),
+        ("cublas", 1, BackendFault, "failed on cuda:0: CUBLAS_STATUS_NOT_INITIALIZED"),
+    ],
+)
+def test_a_failed_call_in_a_live_context_costs_no_worker(monkeypatch, library, status, raised, words):
+    """The errors are CuPy's own. Stand-ins raise them, and say that the context lives."""
+    import cupy
+
+    from bf16check.engine.backends.cuda import backend, cupy_card
+
+    def fail(_):
+        raise {"runtime": cupy.cuda.runtime.CUDARuntimeError, "cublas": cupy.cuda.cublas.CUBLASError}[library](status)
+
+    monkeypatch.setattr(backend, "probe_cuda", lambda: (None, [card("9.0")]))
+    monkeypatch.setattr(backend, "use_card", lambda _: None)
+    monkeypatch.setattr(cupy_card, "require_live_context", lambda _: None)
+    monkeypatch.setattr(cupy_card, "CupyCard", fail)
+    with pytest.raises(raised, match=words):
+        CupyBackend().run(find_check("softmax.basic").case(), "cuda:0")
