@@ -33,9 +33,9 @@ def skip_pauses(seconds):
 
 def probe_in_this_process():
     """Four processes would be a third of a host's start. tests/workers and the test of the wheel cover them."""
-    from bf16check.workers import machine
+    from bf16check.workers.probing import ProbeProcesses
 
-    machine._Children.call = lambda _, probe: probe()
+    ProbeProcesses.call = lambda _, probe, seconds: probe()
 
 
 if __name__ == "__main__":

@@ -8,7 +8,8 @@ extern "C" cudaError_t cudaGetDevice(int* device) {
 }
 
 extern "C" cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) {
-  *properties = {};
+  // Only these: the frontend's struct is CUDA 13's, which is shorter than CUDA 12's.
   properties->major = 9;
+  properties->minor = 0;
   return cudaSuccess;
 }
