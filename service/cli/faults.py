@@ -33,7 +33,8 @@ def no_false_verdict() -> Iterator[None]:
     """Surrounds a command, and takes the faults that Typer or a library would turn into the status 1 or 120."""
     try:
         try:
-            yield
+            with _native_exits_caught():
+                yield
         finally:
             if sys.stdout:
                 sys.stdout.flush()
@@ -43,6 +44,28 @@ def no_false_verdict() -> Iterator[None]:
         if stop.code == Exit.FAILED or not isinstance(stop.code, int | None):
             raise Bf16CheckError(f"A library or a script ended the command with {stop.code!r:.200}.") from None
         raise
+
+
+@contextmanager
+def _native_exits_caught() -> Iterator[None]:
+    """Out of memory, NumPy's OpenBLAS calls C's `exit(1)`, which Python never sees."""
+    import ctypes
+
+    libc, is_running = ctypes.CDLL(None), True
+
+    def at_exit(_: int) -> None:
+        if is_running:
+            os.write(2, b"bf16check: A library ended the process, most likely for lack of memory.\n")
+            os._exit(Exit.COULD_NOT_RUN)
+
+    handler = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(at_exit)
+    # Unlike one of `atexit`, this handler can be taken back before Python shuts down. Its address is its key.
+    libc["__cxa_atexit"](handler, None, handler)
+    try:
+        yield
+    finally:
+        is_running = False
+        libc["__cxa_finalize"](handler)
 
 
 def _describe(fault: BaseException) -> str:

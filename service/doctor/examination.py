@@ -40,9 +40,9 @@ class Trial(NamedTuple):
 
 _ON_THE_CARDS = (
     Trial("driver", driver.try_driver, driver.USUAL_REMEDY),
-    Trial("runtime", libraries.try_runtime, REINSTALL),
+    Trial("runtime", libraries.try_runtime, REINSTALL, ("driver",)),
     Trial("NVRTC", libraries.try_nvrtc, REINSTALL, ("runtime",)),
-    Trial("launch", libraries.try_launch, driver.USUAL_REMEDY, ("driver", "NVRTC")),
+    Trial("launch", libraries.try_launch, driver.USUAL_REMEDY, ("NVRTC",)),
     Trial("cuBLAS", libraries.try_cublas, REINSTALL, ("launch",)),
     Trial("cuDNN", libraries.try_cudnn, libraries.CUDNN_REMEDY, ("launch",)),
     Trial("PyTorch", libraries.try_pytorch, libraries.PYTORCH_REMEDY, ("driver",)),

@@ -90,6 +90,21 @@ def test_really_out_of_memory(tmp_path, command):
     assert (done.returncode, done.stderr[:24], done.stderr.count("\n")) == (3, "bf16check: Out of memory", 1)
 
 
+NATIVE_EXIT = """
+import ctypes
+import bf16check.cli.connecting
+from bf16check.cli.main import main
+
+bf16check.cli.connecting.connect = lambda *_, **__: ctypes.CDLL(None).exit(1)
+main()
+"""
+
+
+def test_a_library_that_calls_exit_as_openblas_does():
+    done = subprocess.run([sys.executable, "-c", NATIVE_EXIT, "devices"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr[:38]) == (3, "bf16check: A library ended the process")
+
+
 @pytest.mark.extras
 @pytest.mark.parametrize(("target", "message"), [("pipe", ""), ("/dev/full", "No space left on device")])
 def test_output_that_cannot_be_written(server, target, message):

@@ -97,7 +97,7 @@ def test_a_driver_that_hangs_is_the_first_broken_step_and_blocks_those_that_need
     lines = done.stdout.splitlines()
     assert done.returncode == 3
     assert lines[0].split(maxsplit=2) == ["driver", "broken", "Its process gave no answer in 2 seconds."]
-    assert [line.split()[1] for line in lines[3:7]] == ["blocked"] * 4
+    assert [line.split()[1] for line in lines[1:7]] == ["blocked"] * 6
     assert lines[-1].startswith("The first broken step is driver. If this machine is only slow, raise --seconds.")
 
 
