@@ -8,7 +8,7 @@ from .cuda import probe_cuda
 from .driver import DriverError
 from .libraries import MissingLibrary, library_path, load_library
 from .models import Cudnn, Gpu
-from .requirements import unmet_by_card, unmet_by_cudnn, unmet_for_cudnn
+from .requirements import too_old_for_cudnn, unmet_by_card, unmet_by_cudnn
 
 
 @cache
@@ -42,7 +42,7 @@ def probe_cudnn() -> Cudnn:
         cudnn.reason = f"cuDNN needs a GPU. {cuda.reason}"
         return cudnn
     newest = max(gpus, key=lambda gpu: gpu.capability)
-    cudnn.reason = unmet_for_cudnn(newest, version) or _handle_failure(library, newest)
+    cudnn.reason = too_old_for_cudnn(newest, version) or _handle_failure(library, newest)
     if cudnn.reason is None:
         cudnn.reason = unmet_by_cudnn("bfloat16", version) or unmet_by_card("bfloat16", newest)
         cudnn.usable, cudnn.bf16 = True, cudnn.reason is None

@@ -1,4 +1,4 @@
-"""What CUDA, cuDNN and each format require. Each `unmet` function gives None, or the reason for a skip."""
+"""What CUDA, cuDNN and each format require. A function that checks a need gives None, or the reason for a skip."""
 
 from collections.abc import Collection
 
@@ -30,7 +30,7 @@ def unmet_by_architectures(gpu: Gpu, compiler: str, known: Collection[tuple[int,
     return f"{compiler} compiles for compute capabilities {listed}, and {_capability_of(gpu)}."
 
 
-def unmet_for_cudnn(gpu: Gpu, version: int) -> str | None:
+def too_old_for_cudnn(gpu: Gpu, version: int) -> str | None:
     if version < _CUDNN_WITHOUT_VOLTA or gpu.capability >= _TURING:
         return None
     return f"From 9.11 on cuDNN needs compute capability 7.5, and {_capability_of(gpu)}."

@@ -73,6 +73,7 @@ def test_a_hung_nvml_holds_up_neither_answers_nor_the_stop(stand_in):
             assert (gpu["name"], gpu["temperature"]) == ("New card", None)
 
 
+@pytest.mark.slow_cuda
 @pytest.mark.parametrize(
     ("settings", "usable", "reason"),
     [
@@ -119,6 +120,7 @@ def probe_with_kernel_module(version_file):
     return probe_cuda()[0]
 
 
+@pytest.mark.slow_cuda
 @pytest.mark.parametrize(
     ("folder", "module", "releases"),
     [

@@ -6,7 +6,7 @@ from types import MappingProxyType
 
 from ...devices.cudnn import load_cudnn, version_string
 from ...devices.models import Gpu
-from ...devices.requirements import unmet_by_card, unmet_by_cudnn, unmet_for_cudnn
+from ...devices.requirements import too_old_for_cudnn, unmet_by_card, unmet_by_cudnn
 from ..base import Unsupported
 from ..cuda.backend import CardBackend
 from ..cuda.program import Program
@@ -39,7 +39,7 @@ class CudnnBackend(CardBackend):
         return f"cuDNN {version_string(frontend.backend_version())}, frontend {frontend.__version__}, {super().load()}"
 
     def unmet_by(self, gpu: Gpu) -> str | None:
-        return unmet_for_cudnn(gpu, load_cudnn().cudnnGetVersion()) or super().unmet_by(gpu)
+        return too_old_for_cudnn(gpu, load_cudnn().cudnnGetVersion()) or super().unmet_by(gpu)
 
     def build(self, program: Program) -> None:
         case, gpu = program.case, program.card.gpu

@@ -20,7 +20,7 @@ ERRORS_AND_WARNINGS = 0b110
 # A sound engine may say these of a graph that is not of its kind.
 _ALSO_REFUSALS = ("CUDNN_STATUS_BAD_PARAM", "CUDNN_STATUS_INTERNAL_ERROR_UNEXPECTED_VALUE")
 _IN_A_TRACE = re.compile(r"(CUDNN_STATUS_\w+); Reason: ([^\n]+)")
-_OF_A_CALL = re.compile(r"([^\n]*?)(?:,? and code| ?cudnn_status): (CUDNN_STATUS_\w+)")
+_OF_A_CALL = re.compile(r"^(.*?)(?:,? and code| ?cudnn_status): (CUDNN_STATUS_\w+)", re.MULTILINE)
 _LONGEST_TEXT = 300
 _Callback = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 

@@ -64,7 +64,8 @@ def covering_cases(builds):
     card, cases, tried = ListingCard(), {}, set()
     for check in small_checks(2**17):
         signature = check.signature
-        form = check.op.name, repr(signature.attrs), repr(signature.inputs.keys()), size_of(check).bit_length()
+        operands = frozenset((slot, spec.dtype) for slot, spec in signature.inputs.items())
+        form = check.op.name, repr(signature.attrs), operands, size_of(check).bit_length()
         if form not in tried:
             tried.add(form)
             known = len(card.launches)
@@ -93,5 +94,5 @@ def test_every_kernel_is_clean_and_each_planted_fault_is_reported(builds, coveri
 @pytest.mark.exhaustive
 @each_sanitiser
 def test_all_checks_of_moderate_size_are_clean(builds, sanitiser):
-    checks = [check for check in small_checks(2**17) if check.dtype == "bfloat16"]
+    checks = [check for check in small_checks(2**17) if check.dtype not in ("float16", "float32")]
     assert reports_of(sanitiser, builds, {check.name: (KERNELS, check.case()) for check in checks}) == {}
