@@ -2,7 +2,8 @@
 
 import io
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,10 +13,10 @@ import numpy as np
 
 from ..conversion.folders import convert as folders
 from ..conversion.inputs import ARRAY_NAME
-from ..conversion.layouts import dequantised
 from ..conversion.options import Options, format_of_suffix
 from ..conversion.report import LossReport
 from ..conversion.responses import Reports
+from ..conversion.sorting import sort_tensors
 from ..engine.floats.formats import FORMATS, Array, numpy_dtype
 from ..engine.tensors.lazy import LazyTensor
 from ..engine.tensors.npy import write_npy
@@ -48,18 +49,36 @@ def convert_array(service: Service, values: Any, keywords: Mapping[str, Any]) ->
     array, options = _as_array(values), _options(keywords, _ARRAY_KEYWORDS)
     if array.dtype.name in FORMATS and options.source_dtype is None:
         options = options.model_copy(update={"source_dtype": array.dtype.name})  # An .npy file may hold just its bits.
+    with _saved(array) as path:
+        report = _reports(service, path, options).report
+        if not options.quantiser:
+            raw = _converted(service, path, options, "raw")
+            return Converted(np.frombuffer(raw.getbuffer(), numpy_dtype(options.to)).reshape(array.shape), report)
+    rows = np.atleast_1d(array)
+    width = rows.shape[-1]
+    # 4-bit elements are stored in pairs. A zero at the end of each row changes no scale.
+    padding = width % 2 if options.quantiser.elements.bits == 4 else 0
+    with _saved(np.concatenate([rows, np.zeros_like(rows[..., :padding])], -1)) as path:
+        body = _converted(service, path, options, "safetensors")
+    stored = read_safetensors(body.getvalue(), body).unpacked()
+    values = sort_tensors(stored).tensors[ARRAY_NAME]
+    assert isinstance(values, LazyTensor)
+    tensors = {name: tensor.load() for name, tensor in stored.items()}
+    return Converted(values.load()[..., :width].reshape(array.shape), report, tensors)
+
+
+@contextmanager
+def _saved(array: Array) -> Iterator[Path]:
     with tempfile.NamedTemporaryFile(prefix="bf16check-") as file:
         file.writelines(write_npy(LazyTensor.of(array)))
         file.flush()
-        body, output = io.BytesIO(), "safetensors" if options.quantiser else "raw"
-        service.convert(Path(file.name), options.model_copy(update={"output": output}), body)
-        report = _reports(service, Path(file.name), options).report
-    if not options.quantiser:
-        return Converted(np.frombuffer(body.getbuffer(), numpy_dtype(options.to)).reshape(array.shape), report)
-    stored = read_safetensors(body.getvalue(), body).unpacked()
-    values = dequantised(stored, ()).tensors[ARRAY_NAME]
-    assert isinstance(values, LazyTensor)
-    return Converted(values.load(), report, {name: tensor.load() for name, tensor in stored.items()})
+        yield Path(file.name)
+
+
+def _converted(service: Service, path: Path, options: Options, output: str) -> io.BytesIO:
+    body = io.BytesIO()
+    service.convert(path, options.model_copy(update={"output": output}), body)
+    return body
 
 
 def convert_folder(
@@ -103,8 +122,7 @@ def conversion_report(service: Service, path: Path, keywords: Mapping[str, Any])
 
 
 def _reports(service: Service, path: Path, options: Options) -> Reports:
-    body = io.BytesIO()
-    service.convert(path, options.model_copy(update={"output": "report"}), body)
+    body = _converted(service, path, options, "report")
     try:
         return read_response(Reports, body.getvalue())
     except ValueError:

@@ -21,6 +21,7 @@ from .inputs import ARRAY_NAME, ConversionInput, open_file
 from .options import TEXT_FORMATS, Options, OutputFormat
 from .report import Loss, LossReport
 from .responses import array_json
+from .sorting import COMFY_UI, Stated
 from .tensors import TensorConverter
 
 _WITHOUT_SCALES = ("npy", "npz", "raw")
@@ -33,7 +34,8 @@ class Conversion:
         No tensor is read before it is written.
         """
         self._input = parsed
-        self._tensors = tensors = TensorConverter(parsed.content.tensors, options, parsed.is_checkpoint)
+        stated = Stated(COMFY_UI) if "_quantization_metadata" in (parsed.content.metadata or {}) else None
+        self._tensors = tensors = TensorConverter(parsed.content.tensors, options, parsed.is_checkpoint, stated=stated)
         binary = "safetensors" if tensors.quantised else parsed.format
         self.output: OutputFormat = options.output or ("json" if parsed.format in TEXT_FORMATS else binary)
         self.elements = tensors.elements

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -42,8 +43,8 @@ class QuantisedWeight:
             raise InvalidInput(f"The global scale of {quote(self.name)} is not one float32, so its layout is unknown.")
         scaling = weight._scaling(stated_blocks)
         if not self.is_transposed:
-            heights = band_heights(self.name, shape, scaling.height or 1)
-            return LazyTensor(FLOAT32.dtype, shape, lambda: weight._in_bands(scaling, heights))
+            runs = weight._runs(scaling)
+            return LazyTensor(FLOAT32.dtype, shape, lambda: weight._in_bands(scaling, runs))
         if math.prod(shape[-2:]) > _LARGEST_TRANSPOSED:
             raise TooLarge(f"Each matrix of {quote(self.name)} has more than {_LARGEST_TRANSPOSED} elements.")
         return LazyTensor(FLOAT32.dtype, (*shape[:-2], shape[-1], shape[-2]), lambda: weight._transposed(scaling))
@@ -79,21 +80,31 @@ class QuantisedWeight:
             sides.append(next((side for side in choices if -(-length // side) == count), 0))
         if not all(sides):
             raise self._misfit(self.elements.shape)
-        return Scaling(sides[0], sides[1])
+        return Scaling(min(sides[0], shape[-2]), min(sides[1], shape[-1]))
 
-    def _in_bands(self, scaling: Scaling, heights: list[int]) -> Iterator[Array]:
+    def _runs(self, scaling: Scaling) -> list[list[int]]:
+        """Gives runs of rows whose scales are read at once, each as the heights of its bands."""
+        *stack, rows, columns = (1, 1, *self.elements.shape)
+        if scaling.height is None:
+            return [band_heights(self.name, self.elements.shape, 1)]
+        if scaling.height * columns <= MOST_ELEMENTS // 8:
+            return [[height] for height in band_heights(self.name, self.elements.shape, scaling.height)]
+        blocks = [min(scaling.height, rows - start) for start in range(0, rows, scaling.height)]
+        return [band_heights(self.name, (height, columns), 1) for height in blocks] * math.prod(stack)
+
+    def _in_bands(self, scaling: Scaling, runs: list[list[int]]) -> Iterator[Array]:
         columns = self.elements.shape[-1] if self.elements.shape else 1
         outer = self.global_scale.load().astype(np.float32).reshape(()) if self.global_scale else None
-        grids = [scaling.scale_shape((height, columns)) for height in heights]
-        if scaling.height is None:
-            scales = iter([self.scales.load().reshape(1, 1)] * len(heights))
-        else:
-            scales = bands(self.scales, [rows for rows, _ in grids], grids[0][1])
-        for band, of_band in zip(bands(self.elements, heights, columns), scales, strict=True):
+        grids = [scaling.scale_shape((sum(run), columns)) for run in runs]
+        elements = bands(self.elements, [height for run in runs for height in run], columns)
+        for run, scales in zip(runs, bands(self.scales, [rows for rows, _ in grids], grids[0][1]), strict=True):
             with np.errstate(all="ignore"):
-                wide = widened(of_band)
+                wide = widened(scales)
                 wide = wide if outer is None else wide / outer if self.global_divides else wide * outer
-            yield dequantise(band, wide, scaling).ravel()
+            within = scaling if len(wide) > 1 else replace(scaling, height=None)
+            yield from (dequantise(band, wide, within).ravel() for band in islice(elements, len(run)))
+        for _ in elements:  # An archive compares its checksum at the end.
+            pass
 
     def _transposed(self, scaling: Scaling) -> Iterator[Array]:
         """Holds one matrix of elements at a time, and gives it by columns. Its blocks lie within rows."""

@@ -29,6 +29,8 @@ class QuantisedTensor:
         if not source.size or ((self._scaling.height or 1) > 1 and len(source.shape) != 2):
             needed = "a matrix" if source.size else "at least one value"
             raise InvalidInput(f"{options.to} needs {needed}, and the shape of {quote(name)} is {list(source.shape)}.")
+        self.has_non_finite = False
+        """It is known once the tensor has been read."""
         self._columns = source.shape[-1] if source.shape else 1
         self._heights = band_heights(name, source.shape, self._scaling.height or 1)
 
@@ -51,6 +53,7 @@ class QuantisedTensor:
 
     def _scales_of(self, band: Array) -> Array:
         amax = self._amax if self._scaling.height is None else self._quantiser.amax(band)
+        self.has_non_finite |= not np.isfinite(amax).all()
         return self._quantiser.scales(amax, self._global_scale)
 
     def _quantised(self) -> Iterator[tuple[Array, Array, Array]]:

@@ -57,7 +57,7 @@ def tensors_as_stated(
 ) -> tuple[dict[str, LazyTensor], list[str]]:
     """Takes the tensors of a file and `from`, and gives those that it turns into floats, with warnings.
 
-    A file that `has_own_types` for the narrow floats is not suspected of holding them as bytes.
+    A file that `has_own_types` for bfloat16 is not suspected of holding it as int16.
     """
     for name, tensor in tensors.items():
         if tensor.dtype.kind == "f" and tensor.dtype not in FLOAT_DTYPES:
@@ -71,11 +71,11 @@ def tensors_as_stated(
     if stated and not has_stated:
         raise InvalidInput(f"'from' says {stated}, but the file holds no such tensor. Leave 'from' out.")
     if unnamed := next((name for name, tensor in tensors.items() if tensor.dtype == _UNNAMED_BYTES), None):
-        raise InvalidInput(f"The file says that {quote(unnamed)} has {_NAME_THE_FORMAT}")
+        return {}, [f"{quote(unnamed)} was passed through. The file says that it has {_NAME_THE_FORMAT}"]
     suspects = {tensor.dtype.name: name for name, tensor in reversed(list(tensors.items()))}
     return {}, [
         f"Tensors of {dtype}, such as {quote(suspects[dtype])}, were passed through as integers. "
         f"If they are {usual} bit patterns, give from={usual}."
         for dtype, usual in _USUAL_BITS.items()
-        if dtype in suspects and dtype != stated and (dtype == "uint16" or not has_own_types)
+        if dtype in suspects and dtype != stated and (dtype == "uint16" or (dtype == "int16" and not has_own_types))
     ]

@@ -1,7 +1,7 @@
 """What a conversion does to each tensor: rounds it, quantises it, or leaves it."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
 import numpy as np
@@ -10,15 +10,17 @@ from ..engine.floats.formats import BFLOAT16, FORMATS, Array, FloatFormat
 from ..engine.floats.rounding import Rounder
 from ..engine.tensors.lazy import LazyTensor, PackedTensor
 from ..errors import InvalidInput, quote
-from .dequantising import Block
-from .layouts import Dequantised, Tensors, dequantised
+from .layouts import Tensors
 from .options import Options
 from .quantising import QuantisedTensor
 from .report import Loss, total_of
 from .responses import Reports, TensorError
+from .sorting import Sorted, Stated, sort_tensors
 from .source_dtypes import FLOAT_DTYPES
 
-_NO_LINEAR_LAYER = re.compile(r"embed|lm_head|(^|\.)(wte|wpe|shared|gate|router|relative_attention_bias)\.weight$")
+_NO_LINEAR_LAYER = re.compile(
+    r"embed|lm_head|router|^output\.weight$|(^|\.)(wte|wpe|shared|gate|\w+_expert_gate|relative_attention_bias)\.weight$"
+)
 """Matrices that quantised models leave in 16 bits: embeddings, the head, and the routers of experts."""
 _WORST_LISTED = 10
 
@@ -32,17 +34,14 @@ class TensorConverter:
         options: Options,
         is_checkpoint: bool = True,
         is_model: bool = False,
-        stated_blocks: Sequence[Block] = (),
+        stated: Stated | None = None,
     ) -> None:
         """Takes tensors that have not been read. A lone array is converted whatever it holds."""
         if options.keep and not is_checkpoint:
             raise InvalidInput("'keep' names tensors of a checkpoint, and this is one array. Leave it out.")
         self._options, self._quantiser = options, options.quantiser
-        self.found = (
-            dequantised(tensors, options.kept_globs, stated_blocks) if is_checkpoint else Dequantised({**tensors})
-        )
-        self.warnings = list(self.found.warnings)
-        """More may come as the tensors are read."""
+        self.found = sort_tensors(tensors, options.kept_globs, stated) if is_checkpoint else Sorted({**tensors})
+        self._warnings = list(self.found.warnings)
         floats = {
             name: tensor
             for name, tensor in self.found.tensors.items()
@@ -65,6 +64,15 @@ class TensorConverter:
         """Is told how many of `elements` are done."""
         self._done, self._has_warned = 0, False
 
+    @property
+    def warnings(self) -> list[str]:
+        """More may come as the tensors are read."""
+        spoilt = [name for name, tensor in self.quantised.items() if tensor.has_non_finite]
+        if not spoilt:
+            return self._warnings
+        cause = f"{len(spoilt)} tensors, such as {quote(spoilt[0])}, hold NaN or infinity"
+        return [*self._warnings, f"{cause}. That spoils all values that share its scale."]
+
     def _to_quantise(self, floats: Mapping[str, LazyTensor], is_model: bool) -> list[str]:
         if not self._quantiser:
             return []
@@ -81,7 +89,7 @@ class TensorConverter:
         if not chosen:
             raise InvalidInput(f"{self._options.to} is for {needed}, and the checkpoint has none to convert.")
         if left := sorted(set(large) - set(chosen)):
-            self.warnings.append(
+            self._warnings.append(
                 f"Did not quantise {len(left)} tensors, such as {quote(left[0])}: they are no {needed}."
             )
         return chosen
@@ -141,7 +149,7 @@ class TensorConverter:
             is_lost = patterns & (1 << target.code_bits) - 1 > target.largest_code
         if is_lost.any() and (np.abs(values := block[is_lost].astype(np.float64)) > target.largest).any():
             self._has_warned = True
-            self.warnings.append(
+            self._warnings.append(
                 f"Values such as {np.fmax.reduce(np.abs(values)):g} overflow {target.name}, and became "
                 f"{'infinite' if target.has_infinity else 'NaN'}. With saturate=true they stop at {target.largest:g}."
             )

@@ -89,9 +89,23 @@ def test_a_scale_is_found_in_another_shard_and_its_blocks_in_the_config(tmp_path
 def test_a_quantised_folder_says_which_layers_are(tmp_path):
     convert_folder(make(tmp_path / "model"), tmp_path / "out", {"to": "nvfp4"})
     tensors, config = read(tmp_path / "out")
-    assert config["quantization_config"]["config_groups"]["group_0"]["targets"] == ["a", "b"]
+    assert config["quantization_config"]["config_groups"]["group_0"]["targets"] == [r"re:(.*\.)?a$", r"re:(.*\.)?b$"]
     assert {"embed.weight", "a.weight_packed", "a.weight_scale", "a.weight_global_scale"} <= tensors.keys()
     assert convert_folder(tmp_path / "out", None, {}).dequantised == ["a.weight", "b.weight"]
+
+
+def test_a_folder_that_its_config_could_not_describe_is_refused(tmp_path):
+    unknown = {"three.safetensors": {"b.weight": np.int8([[1]]), "b.weight_scale": np.float32(1)}}
+    with pytest.raises(InvalidInput, match="Keep all quantised weights, or none"):
+        convert_folder(make(tmp_path / "mixed", FP8 | unknown, quantization_config=BY_96), None, {"keep": "b.*"})
+    with pytest.raises(InvalidInput, match="no linear layers"):
+        convert_folder(make(tmp_path / "gpt2", model_type="gpt2"), None, {"to": "fp8_row"})
+
+
+def test_a_variant_beside_a_file_is_copied(tmp_path):
+    for name in ("unet.safetensors", "unet.fp16.safetensors"):
+        (tmp_path / name).write_bytes(stored(w=WEIGHT))
+    assert "'unet.fp16.safetensors'" in convert_folder(tmp_path, None, {}).warnings[0]
 
 
 def rewrite(name, content):

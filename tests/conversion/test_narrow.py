@@ -58,9 +58,9 @@ def test_an_npy_names_its_format_or_is_asked_for_it():
     assert answer(forged("<f1", b"\x3c"))["values"] == [1]
     assert answer(npy(np.array([1.5], ml_dtypes.float8_e5m2)))["values"] == [1.5]
     assert answer(npy(FP8), from_="e4m3fn")["values"][-1] == 448
-    for file in (npy(FP8), npz(w=FP8)):
-        with pytest.raises(InvalidInput, match="from=float8_e4m3fn"):
-            converted(file)
+    with pytest.raises(InvalidInput, match="from=float8_e4m3fn"):
+        converted(npy(FP8))
+    assert "from=float8_e4m3fn" in converted(npz(w=FP8))[1][0]
     with pytest.raises(InvalidInput, match="unpack them"):
         converted(npy(NIBBLES), from_="e2m1")
 
@@ -116,6 +116,8 @@ LAYOUTS = {
         {"a.weight": np.ones((192, 130), E4M3FN.dtype), "a.weight_scale_inv": np.float32([[1, 2], [3, 4]])},
         np.float32([[1, 2], [3, 4]]).repeat(128, 0).repeat(128, 1)[:192, :130],
     ),
+    "DeepSeek's own": ({"a.weight": FP8, "a.scale": np.array([[0.5]], "float8_e8m0fnu")}, FP8.astype(float) / 2),
+    "Mistral": ({"a.weight": FP8, "a.qscale_weight": np.float32(0.5)}, FP8.astype(float) / 2),
     "experts": (
         {"a.weight": np.stack([FP8, FP8]), "a.weight_scale": np.float32([1, 2])},
         np.stack([FP8.astype(float), 2 * FP8.astype(float)]),
@@ -155,11 +157,18 @@ def test_a_quantised_checkpoint_is_dequantised_or_kept_whole(layout, http):
         ({"a.qweight": np.zeros((2, 2), np.int32), "a.scales": np.float16([[0.1]])}, "'a.qweight'.*GPTQ or AWQ"),
         ({"a.weight": NIBBLES, "a.weight.absmax": np.float32([0.1])}, "'a.weight.absmax'.*bitsandbytes"),
         ({"a._weight_qdata": FP8, "a._weight_scale": np.float32([0.1])}, "torchao"),
-        ({"a.weight": np.int8([[1, 2]]), "a.weight_scale": np.float32([0.1])}, "'a.weight_scale' scales 'a.weight'"),
-        ({"a.weight": FP8, "a.scale_weight": np.float32([0.1])}, "'a.scale_weight' scales 'a.weight'"),
+        (
+            {"a.weight": np.int8([[1, 2]]), "a.weight_scale": np.float32([0.1])},
+            "'a.weight_scale'.*layout of 'a.weight'",
+        ),
+        ({"a.codes": np.int16([[1, 2]]), "a.scales": np.float32([0.1])}, "'a.scales'.*layout of 'a.codes'"),
+        ({"a.weight": FP8, "a.weight.scale": np.float32([0.1])}, "'a.weight.scale'"),
+        ({"a.weight_packed": NIBBLES, "a.weight_scale": FP8[:, :2]}, "convert its folder"),
+        ({**LAYOUTS["NVFP4 that multiplies"][0], "a.comfy_quant": NIBBLES[0]}, "ComfyUI"),
+        ({"a.weight": FP8, "a.scale_weight": np.float32([0.1])}, "'a.scale_weight'.*ComfyUI"),
         ({"a.weight": FP8, "a.weight_scale": np.float32(1), "a.pre_quant_scale": np.ones(4)}, "'a.pre_quant_scale'"),
         ({"a.weight": FP8, "a.weight_scale": np.ones((3, 3), np.float32)}, "no known layout"),
-        ({"a.weight_scale_inv": np.float32([[0.1]])}, "weight is missing"),
+        ({"a.weight_scale_inv": np.float32([[0.1]]), "b.weight": FP8, "b.weight_scale": np.float32(1)}, "is missing"),
         ({"a.weight": FP8, "b.weight": FP8, "b.weight_scale": np.float32(1)}, "'a.weight' is quantised"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -171,11 +180,36 @@ def test_an_unknown_layout_is_refused_by_name_unless_it_is_kept(tensors, cause):
     assert converted(source, keep="a.*,b.*")[0] == source
 
 
-def test_a_scale_that_multiplies_nothing_stored_is_not_rounded_but_a_parameter_of_that_name_is():
+def test_a_kept_weight_of_an_unknown_layout_keeps_its_scale():
+    source = stored(**{"a.weight": FP8, "a.scale_weight": np.float32([0.1])})
+    assert converted(source, keep="a.weight") == (source, [])
+
+
+def test_without_a_quantised_weight_a_name_alone_refuses_nothing():
     tenth = np.float32([0.1])
-    result, warnings = converted(stored(**{"a.k_scale": tenth, "logit_scale": tenth, "w": tenth}), keep="nothing*")
-    assert [array.dtype.name for array in arrays_of(result).values()] == ["float32", "bfloat16", "bfloat16"]
-    assert ("'a.k_scale'" in warnings[0], "'nothing*'" in warnings[1]) == (True, True)
+    floats = dict.fromkeys(("scale", "absmax", "logit_scale", "a.k_scale", "a.weight_scale"), tenth)
+    result, warnings = converted(stored(images=NIBBLES, position_ids=np.int32([[1]]), **floats), keep="nothing*")
+    assert {name for name, array in arrays_of(result).items() if array.dtype == BFLOAT16.dtype} == floats.keys()
+    assert ("2 tensors that may be scales" in warnings[0], "'nothing*'" in warnings[1]) == (True, True)
+
+
+def test_a_models_own_scales_survive_quantising_and_the_way_back():
+    own = dict.fromkeys(("a.q_scale", "a.layer_scale"), WEIGHT[0])
+    back = arrays_of(converted(converted(stored(**{"a.proj": WEIGHT}, **own), to="fp8_row")[0])[0])
+    assert {name: back[name].tobytes() for name in own} == dict.fromkeys(own, WEIGHT[0].tobytes())
+
+
+def test_experts_with_a_scale_for_each_column_are_read_in_bands():
+    scales, ones = np.float32(np.arange(2 * 1024).reshape(2, 1024) % 7), np.ones((2, 2048, 1024), E4M3FN.dtype)
+    for name, grid in (("a.gate_up_proj", scales[:, None, :]), ("a.down_proj", scales[:, :, None])):
+        result = arrays_of(converted(stored(**{name: ones, f"{name}_scale": grid}), to="float32")[0])
+        assert (result[name] == scales[:, None, :]).all()
+
+
+def test_python_takes_rows_of_odd_length_and_a_nan_is_not_silent():
+    with Client() as client:
+        assert client.convert([0.3, -1, 13], "mxfp4").array.tolist() == [0, -1, 12]
+    assert "NaN or infinity" in converted(npy(np.float32([1, np.inf])), to="fp8_tensor")[1][0]
 
 
 def test_narrow_tensors_without_scales_are_converted_with_a_warning():

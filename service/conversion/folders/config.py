@@ -1,19 +1,23 @@
 """A model's config.json: what it says about quantisation, and what it must say after a conversion."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from ...engine.floats.formats import E2M1, E8M0
 from ...engine.floats.scaling import Quantiser
 from ...errors import InvalidInput, quote
-from ..dequantising import Block
+from ..sorting import Stated
 
 Config = dict[str, Any]
 
 QUANTISATION = "quantization_config"
+_QUANTISATION_KEYS = (QUANTISATION, "compression_config")
 MODELOPT_CONFIG = "hf_quant_config.json"
 """ModelOpt says in a file of its own that the model is quantised."""
 _KNOWN_METHODS = ("fp8", "compressed-tensors", "mxfp4", "mxfp8", "modelopt", "fbgemm_fp8")
+_WITHOUT_LINEAR_LAYERS = ("gpt2", "openai-gpt", "imagegpt")
+"""Their matrices belong to Conv1D modules, into which no library loads a quantised weight."""
 _DTYPE_KEYS = ("dtype", "torch_dtype")
 
 
@@ -21,21 +25,24 @@ def _parts(config: Config) -> Iterator[Config]:
     """Yields a config, and those that it holds of the model's parts, such as `text_config`."""
     yield config
     for key, value in config.items():
-        if key.endswith("_config") and key != QUANTISATION and isinstance(value, dict):
+        if key.endswith("_config") and key not in _QUANTISATION_KEYS and isinstance(value, dict):
             yield from _parts(value)
 
 
 def _quantisations(config: Config) -> list[Config]:
-    return [part[QUANTISATION] for part in _parts(config) if isinstance(part.get(QUANTISATION), dict)]
+    return [part[key] for part in _parts(config) for key in _QUANTISATION_KEYS if isinstance(part.get(key), dict)]
 
 
-def is_quantised(config: Config) -> bool:
-    return bool(_quantisations(config))
+def require_linear_layers(config: Config) -> None:
+    for kind in (part.get("model_type") for part in _parts(config)):
+        if kind in _WITHOUT_LINEAR_LAYERS:
+            raise InvalidInput(f"A model of the type {kind} has no linear layers, so it would not load if quantised.")
 
 
-def stated_blocks(config: Config) -> list[Block]:
-    """Gives the blocks that the config names. Refuses a model whose weights are more than elements times scales."""
+def stated_quantisation(config: Config) -> Stated:
+    """Refuses a model whose weights are more than elements times scales."""
     blocks: list[Any] = []
+    method = None
     for stated in _quantisations(config):
         method = stated.get("quant_method", "modelopt" if "quant_algo" in stated else None)
         if method not in _KNOWN_METHODS:
@@ -54,9 +61,7 @@ def stated_blocks(config: Config) -> list[Block]:
             if isinstance(group, dict) and isinstance(weights := group.get("weights"), dict):
                 blocks += [weights.get("block_structure"), [1, weights.get("group_size")]]
     pairs = [block for block in blocks if isinstance(block, list) and len(block) == 2]
-    return [
-        (height, width) for height, width in pairs if all(type(side) is int and side > 0 for side in (height, width))
-    ]
+    return Stated(method, [tuple(pair) for pair in pairs if all(type(side) is int and side > 0 for side in pair)])
 
 
 def set_dtype(config: Config, dtype: str) -> None:
@@ -68,11 +73,28 @@ def set_dtype(config: Config, dtype: str) -> None:
 
 def drop_quantisation(config: Config) -> None:
     for part in list(_parts(config)):
-        part.pop(QUANTISATION, None)
+        for key in _QUANTISATION_KEYS:
+            part.pop(key, None)
 
 
-def set_quantisation(config: Config, quantiser: Quantiser, weights: list[str]) -> None:
-    """Describes the weights of these names as compressed-tensors does. Activations are not quantised."""
+def _targets(quantised: Collection[str], others: Collection[str]) -> list[str]:
+    """Gives patterns for the modules of the quantised weights: the shortest endings that no other weight has.
+
+    Whole names would not do, since `transformers` changes their beginnings as it loads some models.
+    """
+
+    def endings(name: str) -> list[str]:
+        parts = name.removesuffix(".weight").split(".")
+        return [".".join(parts[start:]) for start in reversed(range(len(parts)))]
+
+    taken = {ending for name in others for ending in endings(name)}
+    own = {name: next((each for each in endings(name) if each not in taken), None) for name in quantised}
+    targets = (rf"re:(.*\.)?{re.escape(ending)}$" if ending else endings(name)[-1] for name, ending in own.items())
+    return sorted(set(targets))
+
+
+def set_quantisation(config: Config, quantiser: Quantiser, quantised: Collection[str], others: Collection[str]) -> None:
+    """Describes the weights that are `quantised`, and no `others`, as compressed-tensors does."""
     scaling = quantiser.scaling
     described: Config = {"num_bits": quantiser.elements.bits, "type": "float", "symmetric": True, "dynamic": False}
     format = "float-quantized"
@@ -86,7 +108,7 @@ def set_quantisation(config: Config, quantiser: Quantiser, weights: list[str]) -
         described |= {"strategy": "block", "block_structure": [scaling.height, scaling.width]}
     else:
         described |= {"strategy": "channel" if scaling.height else "tensor"}
-    group = {"targets": [name.removesuffix(".weight") for name in weights], "weights": described, "format": format}
+    group = {"targets": _targets(quantised, others), "weights": described, "format": format}
     config[QUANTISATION] = {
         "quant_method": "compressed-tensors",
         "format": format,

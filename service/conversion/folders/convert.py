@@ -40,31 +40,29 @@ def convert_folder(
     with open_model(folder, options, settings) as model:
         config = model.documents.get(CONFIG, {})
         tensors = {name: tensor for shard in model.shards.values() for name, tensor in shard.tensors.items()}
-        converter = TensorConverter(tensors, options, is_model=True, stated_blocks=configs.stated_blocks(config))
-        _require_a_config_that_fits(converter, config)
+        if options.quantiser:
+            configs.require_linear_layers(config)
+        converter = TensorConverter(tensors, options, is_model=True, stated=configs.stated_quantisation(config))
+        _require_a_config_that_fits(converter)
         if on_progress:
             converter.on_progress = lambda done: on_progress(done, converter.elements)
         losses = _write(folder, out, model, converter, options) if out else converter.measure()
         warnings = model.warnings + converter.warnings
     if options.to in NARROW_FORMATS:
         warnings.append(f"Libraries load no model in bare {options.to}. A block format, such as fp8_row, has scales.")
-    if not config:
+    if options.to == "nvfp4" and any(".experts." in name for name in converter.quantised):
+        warnings.append("transformers 5.27 loads NVFP4 experts without their global scales, and so computes wrong.")
+    if CONFIG not in model.documents:
         warnings.append(f"The folder has no {CONFIG} to update.")
     return converter.reports(losses, warnings)
 
 
-def _require_a_config_that_fits(converter: TensorConverter, config: configs.Config) -> None:
+def _require_a_config_that_fits(converter: TensorConverter) -> None:
     found = converter.found
     if found.still_quantised and (found.sources or converter.quantised):
         raise InvalidInput(
             f"{quote(found.still_quantised[0])} would stay quantised as it is, and other weights would not, "
             "which the config cannot describe. Keep all quantised weights, or none."
-        )
-    floats = converter.floats.items()
-    bare = next((name for name, tensor in floats if tensor.dtype.name in NARROW_FORMATS), None)
-    if bare and configs.is_quantised(config):
-        raise InvalidInput(
-            f"The config says that the model is quantised, and {quote(bare)} has no scale that is known."
         )
 
 
@@ -111,11 +109,12 @@ def _documents(
         index["metadata"] = (stated if isinstance(stated, dict) else {}) | {
             "total_size": sum(map(data_bytes, shards.values()))
         }
-    if config := documents.get(CONFIG):
+    if (config := documents.get(CONFIG)) is not None:
         if converter.found.sources or options.quantiser:
             configs.drop_quantisation(config)
         if options.quantiser:
-            configs.set_quantisation(config, options.quantiser, list(converter.quantised))
+            others = [name for name in converter.found.tensors if name.endswith(".weight")]
+            configs.set_quantisation(config, options.quantiser, converter.quantised, {*others} - {*converter.quantised})
         else:
             configs.set_dtype(config, options.to)
     return documents

@@ -117,6 +117,8 @@ def _indexed_shards(index: dict[str, Any], index_name: str, top: list[str]) -> l
 def _unindexed_shards(files: list[Path], top: list[str]) -> list[str]:
     # Names that begin with `._` are what macOS adds to each file on other file systems.
     names = [name for name in top if name.endswith(_SUFFIX) and not name.startswith("._")]
+    # A variant, such as `unet.fp16.safetensors` beside `unet.safetensors`, holds the same tensors again.
+    names = [name for name in names if _without_variant(name) not in names]
     if names:
         return [_USUAL_NAME] if _USUAL_NAME in names else names
     if below := next((path.parent for path in files if path.suffix == _SUFFIX and len(path.parts) > 1), None):
@@ -125,6 +127,10 @@ def _unindexed_shards(files: list[Path], top: list[str]) -> list[str]:
         )
     has_pickles = any(name.endswith(_PICKLES) for name in top)
     raise InvalidInput(f"The folder has no safetensors file.{f' {NO_PICKLES}' if has_pickles else ''}")
+
+
+def _without_variant(name: str) -> str:
+    return name.removesuffix(_SUFFIX).rpartition(".")[0] + _SUFFIX
 
 
 def _read_shard(
