@@ -144,7 +144,7 @@ class Caller:
         check, due = call.check, call.signature
         unwanted = set(self._result_names(check)) - set(due.outputs)
         outputs = arrays_by_slot({name: value for name, value in given.items() if name not in unwanted})
-        outputs = {slot: as_due(array, due.outputs.get(slot)) for slot, array in outputs.items()}
+        outputs = {slot: as_due(slot, array, due.outputs.get(slot)) for slot, array in outputs.items()}
         for slot, shape in call.reshaped.items():
             gradient = outputs.get(slot + GRAD)
             if gradient is not None and gradient.shape == shape:
@@ -178,8 +178,11 @@ class Caller:
         return self._gradient_names(check) if check.direction == "grad" else list(check.outputs)
 
     def _add_attributes(self, call: Call) -> None:
-        attrs = call.check.attrs
-        call.keywords = {name: attrs[name] for name in self.parameters.attributes}
+        # A check leaves out an attribute that is newer than its op, where that has its default.
+        stated, fields = call.check.attrs, self._op.attributes.model_fields
+        attrs = {name: stated.get(name, declared.default) for name, declared in fields.items()}
+        wanted = [name for name in self.parameters.attributes if name in stated or name in self.parameters.keywords]
+        call.keywords = {name: attrs[name] for name in wanted}
         conveyed = set(self.parameters.attributes)
         obstacles: dict[str, str] = {}
         for name in self.parameters.pytorch_names:
@@ -195,7 +198,7 @@ class Caller:
                 conveyed.discard(name.name)
                 call.keywords.pop(name.name, None)
 
-        for attribute, declared in self._op.attributes.model_fields.items():
+        for attribute, declared in fields.items():
             if attribute not in conveyed and attrs[attribute] != declared.default:
                 why = obstacles.get(attribute, f"the function does not take the attribute {attribute}")
                 raise Skip(attribute, why, self._how_to_take(attribute))

@@ -68,35 +68,35 @@ class RemoteService:
         return read_bundle(bundle, lambda _: "bfloat16", len(bundle))
 
     def run(self, check: str, options: RunOptions) -> Result:
-        return self._result(_path("checks", check, "run"), options.model_dump())
+        return self._result(_path("checks", check, "run"), _query(options))
 
     def verify(self, check: str, outputs: Mapping[str, Array], seed: int, policy: Policy) -> Result:
-        query = {"seed": seed, **policy.model_dump()}
+        query = {"seed": seed, **_query(policy)}
         return self._result(_path("checks", check, "verify"), query, **_bundle(outputs))
 
     def verify_file(self, check: str, bundle: Path, seed: int, policy: Policy) -> Result:
         with bundle.open("rb") as file:
-            return self._result(_path("checks", check, "verify"), {"seed": seed, **policy.model_dump()}, content=file)
+            return self._result(_path("checks", check, "verify"), {"seed": seed, **_query(policy)}, content=file)
 
     def verify_op(self, op: str, tensors: Mapping[str, Array], attrs: Mapping[str, Any], policy: Policy) -> Result:
-        query = {"attrs": json.dumps(attrs, default=_as_plain_value), **policy.model_dump()}
+        query = {"attrs": json.dumps(attrs, default=_as_plain_value), **_query(policy)}
         return self._result(_path("ops", op, "verify"), query, **_bundle(tensors))
 
     def verify_op_file(
         self, op: str, bundle: Path, attrs: Mapping[str, str], dtype: str | None, policy: Policy
     ) -> Result:
-        query = {f"attr.{name}": text for name, text in attrs.items()} | {"dtype": dtype} | policy.model_dump()
+        query = {f"attr.{name}": text for name, text in attrs.items()} | {"dtype": dtype} | _query(policy)
         with bundle.open("rb") as file:
             return self._result(_path("ops", op, "verify"), query, content=file)
 
     def verify_graph(self, graph: Graph, tensors: Mapping[str, Array], policy: Policy) -> Result:
         from ..engine.graphs.bundles import with_graph
 
-        return self._result(_path("graphs", "verify"), policy.model_dump(), **_bundle(with_graph(graph, tensors)))
+        return self._result(_path("graphs", "verify"), _query(policy), **_bundle(with_graph(graph, tensors)))
 
     def verify_graph_file(self, bundle: Path, policy: Policy) -> Result:
         with bundle.open("rb") as file:
-            return self._result(_path("graphs", "verify"), policy.model_dump(), content=file)
+            return self._result(_path("graphs", "verify"), _query(policy), content=file)
 
     def start_run(self, request: RunRequest) -> Run:
         return self._new_run(_path("runs"), request.model_dump_json(exclude_defaults=True))
@@ -211,6 +211,11 @@ def _path(*segments: str) -> str:
         if segment in ("", ".", "..") or "/" in segment:
             raise NotFound(f"No check, op or run is named {quote(segment)}.")
     return "/v1/" + "/".join(urllib.parse.quote(segment, safe="") for segment in segments)
+
+
+def _query(policy: Policy) -> dict[str, Any]:
+    """Leaves out the default accumulator, as an earlier server refuses a parameter that it does not know."""
+    return policy.model_dump(exclude={"accumulator"} if policy.accumulator == "float32" else None)
 
 
 def _bundle(tensors: Mapping[str, Array]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..engine.devices.models import Accelerator, Cpu
 from ..engine.tensors.json import parse_json
-from ..engine.verdict.policy import Policy, grade_rank
+from ..engine.verdict.policy import SHORT_TERMS, Policy, grade_rank
 from ..errors import InvalidInput, quote
 from ..globs import matches
 from .conclusion import conclude
@@ -72,10 +72,12 @@ def _matches(result: PostedResult, globs: Sequence[str]) -> bool:
 
 def _request(posted: PostedRequest) -> AcceptedRequest:
     """Every run states a request. This one selects no check, and requires what the least demanding result did."""
+    accumulators = {Policy().accumulator, *(result.accumulator for result in posted.results)}
     return AcceptedRequest(
         backends=posted.backends,
         seed=posted.seed,
         require=max((result.require for result in posted.results), key=grade_rank, default=Policy().require),
+        accumulator=max(accumulators, key=SHORT_TERMS.__getitem__),
         known_failures=posted.known_failures,
         labels=posted.labels,
     )

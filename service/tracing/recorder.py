@@ -30,7 +30,9 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         self._builder, self._memory, self._sources = builder, memory, Sources()
         self._decomposing: list[Any] = []
 
-    def __torch_dispatch__(self, op: Any, _: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(self, op: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
+        if any(hasattr(each, "__tensor_flatten__") for each in types):
+            return NotImplemented  # A wrapper, such as torchao's fp8 tensor, then calls ops on its plain tensors.
         kwargs, memory = kwargs or {}, self._memory
         if is_composite(op):
             with self:

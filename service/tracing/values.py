@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..engine.backends.torch.tensors import cast_saturates, torch_dtype
-from ..engine.floats.formats import FORMATS, NARROW_FORMATS, Array
+from ..engine.floats.formats import E8M0, FORMATS, NARROW_FORMATS, Array
 from ..engine.graphs.graph import GRAPH, Graph
 from ..engine.graphs.reading import Step, make_step, needed_for, parse_graph
 from ..engine.tensors.specs import Shape
@@ -171,6 +171,8 @@ class Value:
         return condition.apply("where", self, self.lift(otherwise), dtype=self.dtype)
 
     def cast(self, dtype: str) -> "Value":
+        if dtype == E8M0.name != self.dtype:  # PyTorch drops the sign, and takes zero for the least value.
+            return self.cast("float32").apply("abs").apply("maximum", 2.0**-E8M0.bias).apply("cast", dtype=dtype)
         if dtype in NARROW_FORMATS and dtype != self.dtype and cast_saturates(torch_dtype(dtype)):
             wide, largest = self.cast("float32"), NARROW_FORMATS[dtype].largest
             return wide.apply("maximum", -largest).apply("minimum", largest).apply("cast", dtype=dtype)

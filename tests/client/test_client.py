@@ -111,3 +111,8 @@ def test_run_gives_what_the_route_gives(client, http):
 def test_devices(client, http):
     inventory, routed = client.devices(), http.get("/v1/devices").json()
     assert (inventory.host, inventory.devices[0].model_dump()) == (routed["host"], routed["devices"][0])
+
+
+def test_a_value_that_its_narrow_format_lacks_is_refused(http):
+    answer = http.post("/v1/ops/narrow_cast/verify?attr.out_dtype=e2m1", json={"X": [1, 500], "Out": [1, 500]})
+    assert (answer.status_code, "Out: 500 is no value of float4_e2m1fn" in answer.text) == (422, True)

@@ -101,7 +101,9 @@ def test_torchaos_mx_passes_the_checks_but_for_that_least_scale():
         case = check.case()
         if case.attrs.scaling == "mx" and check.dtype != "float16":
             answers = torchao_mx(case.tensors["X"], FORMATS[case.attrs.out_dtype], case.attrs.scale_rule)
-            outputs = {slot: as_due(each, case.outputs[slot]) for slot, each in zip(case.outputs, answers, strict=True)}
+            outputs = {
+                slot: as_due(slot, each, case.outputs[slot]) for slot, each in zip(case.outputs, answers, strict=True)
+            }
             if judge(case, outputs, Policy()).status != "passed":
                 failed.add(check.recipe.name)
     assert failed == {"mxfp8_least_scale", "mxfp4_least_scale"}

@@ -111,7 +111,8 @@ def test_bf16check_run_checks_the_samples_op_on_its_backend_and_names_each_failu
     passed = [result for result in run["results"] if result["status"] == "passed"]
     assert {(each["op"], each["device"]) for each in passed} == {("smooth_abs", "npu:1"), ("relu", "npu:1")}
     assert (run["counts"]["passed"], run["counts"]["skipped"]) == (7, 6)
-    assert_names_each_failure_once(run["environment"]["hosts"][0]["plugins"], done.stderr)
+    log = done.stderr.partition("Warning: ")[0]  # The run's summary follows it.
+    assert_names_each_failure_once(run["environment"]["hosts"][0]["plugins"], log)
 
 
 def test_an_outsider_can_test_an_op_whose_module_was_imported_first(path):

@@ -122,3 +122,8 @@ def test_bad_results_are_refused(read, words):
 def test_bad_fields_are_refused(read, fields, words):
     with pytest.raises(InvalidInput, match=re.escape(words)):
         read(**fields)
+
+
+def test_the_run_states_the_most_lenient_accumulator_of_its_results(read):
+    assert read(result("a")).request.accumulator == "float32"
+    assert read(result("a", accumulator="short"), result("b", accumulator="promoted")).request.accumulator == "short"

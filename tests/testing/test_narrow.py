@@ -126,3 +126,28 @@ def test_a_function_of_tensors_gets_and_gives_4_bit_elements_in_pairs():
         )
     assert {result.status for result in right.results} == {"passed"}
     assert {result.findings[0].cause for result in wrong.results} == {"swapped_nibbles"}
+
+
+def test_a_cast_to_e8m0_follows_pytorch_at_zero_and_below():
+    def cast(x):
+        return x.to(torch.float8_e8m0fnu)
+
+    assert judged(cast, cast, torch.tensor([0, 1.5, -3, 2.9, 6, 1], dtype=torch.bfloat16)).status == "passed"
+
+
+def test_a_short_accumulator_does_not_excuse_a_kernel_that_never_quantises():
+    x, weight, bias = randn(16, 2048), randn(32, 2048), randn(32)
+    judged(linear, linear, x, weight, bias, accumulator="short")
+    with pytest.raises(AssertionError, match="times that of a short accumulator"):
+        judged(functional.linear, linear, x, weight, bias, accumulator="short")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_reference_may_use_torchaos_fp8_tensors():
+    from torchao.float8 import convert_to_float8_training
+
+    layer, x = convert_to_float8_training(torch.nn.Sequential(torch.nn.Linear(128, 32)).bfloat16()), randn(16, 128)
+    output = layer(x).detach()
+    assert assert_correct(output, layer, (x,)).status == "passed"
+    with pytest.raises(AssertionError, match="outside"):
+        assert_correct(output * 1.25, layer, (x,))

@@ -18,6 +18,7 @@ from ..tensors.specs import TensorSpec
 
 _BACKEND_ATTRIBUTES = {"use_cudnn": "cudnn", "use_mkldnn": "onednn"}
 _IDLE_ATTRIBUTES = ("mkldnn_data_type", "is_test", "fuse_bias")
+_AS_PRINTED = 1e-3
 
 
 class Generated(RequestModel):
@@ -69,7 +70,19 @@ def attribute_from_text(op: Op[Any], name: str, text: str) -> str | list[str]:
 
 
 def read_tensor(node: Any, default_dtype: str, name: str) -> Array:
-    return node if isinstance(node, np.ndarray) else read_json_tensor(node, default_dtype, name)
+    """Refuses a value that a narrow format lacks: rounding it so coarsely would make a wrong output a right one."""
+    if isinstance(node, np.ndarray):
+        return node
+    array = read_json_tensor(node, default_dtype, name)
+    values = node.get("values") if isinstance(node, dict) else node
+    if array.dtype.name in NARROW_FORMATS and values is not None:
+        written = read_json_tensor(values, "float32", name).ravel()
+        is_held = np.isclose(array.ravel().astype(np.float32), written, _AS_PRINTED, 0, equal_nan=True)
+        if not is_held.all():
+            raise InvalidInput(
+                f"{name}: {written[~is_held][0]:g} is no value of {array.dtype.name}. Give the values as it holds them."
+            )
+    return array
 
 
 def read_inputs(

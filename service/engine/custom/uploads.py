@@ -169,7 +169,7 @@ def sort_slots(op: Op[Any], tensors: Mapping[str, Any]) -> dict[str, Any]:
 
 def _read_output(name: str, node: Any, due: Mapping[str, TensorSpec]) -> Array:
     if name in due:
-        return as_due(read_tensor(node, due[name].dtype, name), due[name])
+        return as_due(name, read_tensor(node, due[name].dtype, name), due[name])
     message = unknown("output", name, due)
     if not name.endswith(GRAD) and any(each.endswith(GRAD) for each in due):
         message += " A gradient case has no forward output."

@@ -18,7 +18,6 @@ from ..verdict.policy import Policy
 from ..verdict.result import Result
 from .cost import admit
 from .evaluation import Evaluation
-from .excess import excess_error
 from .findings import hypotheses
 from .formulas import evaluation_of, formula_of, narrowest
 from .graph import GRAPH, Graph
@@ -45,14 +44,7 @@ def verify_graph(graph: Graph, tensors: Mapping[str, Any], policy: Policy, limit
 
 def _judge(case: Case, name: str, evaluation: Evaluation, output: Array, policy: Policy) -> OutputVerdict:
     formula = formula_of(evaluation, case.tensors, output)
-    verdict = judge_output(case, name, formula, output, policy, hypotheses(formula))
-    if verdict.failure or verdict.doubt or verdict.report.correctly_rounded == 1:
-        return verdict
-    if policy.accumulator != "float32" and formula.multiplies_narrow:
-        return verdict  # The witness adds up exactly, and the policy allows sums that are far from that.
-    doubt = excess_error(name, formula, output, policy)
-    verdict.report.has_excess_error = doubt is not None
-    return verdict._replace(doubt=doubt)
+    return judge_output(case, name, formula, output, policy, hypotheses(formula))
 
 
 def _slots(program: Program) -> dict[str, Step]:

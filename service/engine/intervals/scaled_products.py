@@ -51,6 +51,16 @@ class ScaledMatrix:
             if not np.array_equal(rounded.low, self.values.low, equal_nan=True):
                 yield replace(rounded, precision=precision)
 
+    def without_infinite_scales(self) -> tuple["ScaledMatrix", Array]:
+        """Gives it with ±1 for an infinite scale of whole rows, and a column of what is then left to multiply by."""
+        scales, rest = [], np.ones((1, 1))
+        for scale in self.scales:
+            if scale.shape[-1:] in ((), (1,)) and scale.is_point and np.isinf(scale.low).any():
+                rest = rest * np.where(np.isinf(scale.low), np.inf, 1)
+                scale = scale.moved(lambda values: np.where(np.isinf(values), np.sign(values), values))
+            scales.append(scale)
+        return replace(self, scales=scales), rest
+
     @property
     def inexact_outer_scales(self) -> int:
         """Gives how many scales may be applied after the sum, and would move it off a value of the stage."""
@@ -88,6 +98,11 @@ def scaled_product(x: ScaledMatrix, y: ScaledMatrix, bias: Interval | None) -> I
 def _sums(x: ScaledMatrix, y: ScaledMatrix, biases: Sequence[Interval]) -> Iterator[Interval]:
     for left, right in product(x.as_multiplied(), y.as_multiplied()):
         yield dot(left, right, _by_transposed, left.shape[-1] + _SCALINGS, biases)
+    (finite_x, x_rest), (finite_y, y_rest) = x.without_infinite_scales(), y.without_infinite_scales()
+    if np.isinf(rest := x_rest * y_rest.T).any() and not x.values.precision.is_reference:
+        # Applied after the sum, an infinite scale gives an infinity where the scaled terms give NaN.
+        total = _sums(finite_x, finite_y, biases)
+        yield total * total.lift(rest)
     if x.values.precision.short_terms:
         yield _by_design(x, y) if x.values.precision.is_ideal else _short_sums(x, y)
 

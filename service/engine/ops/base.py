@@ -161,7 +161,7 @@ class Op(ABC, Generic[Attrs]):
         return given
 
     def remarks(self, tensors: Mapping[str, Array], attrs: Attrs) -> list[str]:
-        """Takes the inputs, and gives warnings about answers that are taken as they are."""
+        """Takes the inputs and the open outputs, and gives warnings about answers that are taken as they are."""
         return []
 
     def case_dtype(self, dtypes: Mapping[str, str], attrs: Attrs, stated: str | None) -> str | None:

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator
 
 from ...errors import InvalidInput
 from ..floats.distances import widen
-from ..floats.formats import E2M1, E4M3FN, E8M0, FORMATS, Array, ElementNames, canonical_name
+from ..floats.formats import E2M1, E4M3FN, E8M0, FLOAT32, FORMATS, Array, ElementNames, canonical_name
 from ..floats.scaling import NVFP4_RANGE, SCALINGS, Quantiser, ScaleRule, ScalingName, mx_scales
 from ..intervals.choices import where
 from ..intervals.formula import Operands
@@ -91,6 +91,9 @@ class Quantize(Op[QuantizeAttributes]):
     ) -> Mapping[str, Array]:
         if len(given) == 2 + SCALINGS[attrs.scaling].has_global_scale:
             return given
+        due = list(self.output_shapes({"X": tensors["X"].shape}, attrs))
+        if given and (missing := [name for name in due[min(map(due.index, given)) :] if name not in given]):
+            raise InvalidInput(f"The output {missing[0]} is missing. What is divided by it cannot be judged alone.")
         quantiser = Quantiser(FORMATS[attrs.out_dtype], SCALINGS[attrs.scaling], attrs.scale_rule)
         x, answers = np.ascontiguousarray(tensors["X"]), dict(given)
         amax = quantiser.amax(x)
@@ -100,12 +103,17 @@ class Quantize(Op[QuantizeAttributes]):
         return {"Out": quantiser.quantise(x, answers["Scale"], answers.get("GlobalScale")), **answers}
 
     def remarks(self, tensors: Mapping[str, Array], attrs: QuantizeAttributes) -> list[str]:
-        count = np.count_nonzero(~np.isfinite(tensors["X"].astype(np.float32)))
-        remark = (
-            f"{count} elements of X are NaN or infinite. Where that makes a scale so, the elements that share it are "
-            "not judged, and neither is the scale of a block with an infinity."
-        )
-        return [remark] if count else []
+        x, scaling, remarks = tensors["X"].astype(np.float32), SCALINGS[attrs.scaling], []
+        if count := np.count_nonzero(~np.isfinite(x)):
+            remarks.append(
+                f"{count} elements of X are NaN or infinite. Where that makes a scale so, the elements that share it "
+                "are not judged, and neither is the scale of a block with an infinity."
+            )
+        if "Scale" in tensors and scaling.scale_format is FLOAT32:
+            due = scaling.largest_in_blocks(np.abs(x)) / np.float64(FORMATS[attrs.out_dtype].largest)
+            if count := np.count_nonzero((due >= FLOAT32.smallest_normal) & (tensors["Scale"] / 2 > due)):
+                remarks.append(f"{count} scales are over twice what their rule gives, and pass only as a floor.")
+        return remarks
 
     def forward(self, x: Operands, attrs: QuantizeAttributes, slot: str) -> Interval:
         if slot == "Out":
@@ -158,7 +166,7 @@ def _amax_and_own_scale(x: Operands, attrs: QuantizeAttributes, slot: str) -> tu
 
 
 def _float32_scale(x: Operands, amax: Array, own: Array, largest: float) -> Interval:
-    highest_floor = _HIGHEST_FLOOR / largest * (1 + _DIVISION_ROUNDOFFS * FORMATS["float32"].unit_roundoff)
+    highest_floor = _HIGHEST_FLOOR / largest * (1 + _DIVISION_ROUNDOFFS * FLOAT32.unit_roundoff)
     return _or_own((_point(x, amax) / largest).rounded, own, (amax / largest < own) & (own <= highest_floor))
 
 

@@ -9,6 +9,7 @@ from .specs import TensorSpec
 
 BYTES = (np.dtype(np.uint8), np.dtype("V1"))
 """NumPy saves ml_dtypes' narrow types as the second."""
+_SCALES = ("Scale", "GlobalScale")
 
 
 def as_narrow(patterns: Array, narrow: FloatFormat) -> Array:
@@ -22,10 +23,17 @@ def as_narrow(patterns: Array, narrow: FloatFormat) -> Array:
     return patterns.view(narrow.dtype)
 
 
-def as_due(array: Array, spec: TensorSpec | None) -> Array:
-    """Gives bytes as the narrow floats that are due, and anything else as it is. Half as many are packed nibbles."""
-    narrow = NARROW_FORMATS.get(spec.dtype) if spec else None
-    if spec is None or narrow is None or array.dtype not in BYTES:
+def as_due(slot: str, array: Array, spec: TensorSpec | None) -> Array:
+    """Gives bytes as the narrow floats that are due, and anything else as it is. Half as many are packed nibbles.
+
+    A scale may lack its axes of length 1.
+    """
+    if spec is None:
+        return array
+    if slot in _SCALES and array.squeeze().shape == tuple(length for length in spec.shape if length != 1):
+        array = array.reshape(spec.shape)
+    narrow = NARROW_FORMATS.get(spec.dtype)
+    if narrow is None or array.dtype not in BYTES:
         return array
     is_packed = narrow is E2M1 and array.ndim and (*array.shape[:-1], 2 * array.shape[-1]) == spec.shape
     return unpack_nibbles(array) if is_packed else as_narrow(array, narrow)

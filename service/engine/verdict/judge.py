@@ -16,6 +16,7 @@ from ..ops import OPS
 from ..tensors.digests import digest, start_digest_all
 from ..tensors.specs import TensorSpec
 from .edges import fails_only_at_edges
+from .excess import excess_error
 from .findings import diagnose, hypotheses_about
 from .findings.evidence import Hypothesis
 from .findings.updates import updates_lost_to_rounding
@@ -73,7 +74,7 @@ def judge(
     result = conclude(case, verdicts, policy, overrun, inputs_sha256=inputs_sha256(), **labels)
     if result.status == "passed":
         result.warnings = [*result.warnings, *updates_lost_to_rounding(case, outputs)]
-        result.warnings += OPS[case.op].remarks(case.tensors, case.attrs)
+        result.warnings += OPS[case.op].remarks({**case.tensors, **case.answers}, case.attrs)
     return result
 
 
@@ -121,7 +122,11 @@ def judge_output(
     far = far_elements(grading)
     report = _report(name, grading, far)
     findings = diagnose(case, name, grading, far, hypotheses)
-    return OutputVerdict(report, findings, _failure(name, grading), _doubt(report), fails_only_at_edges(grading))
+    failure, doubt = _failure(name, grading), _doubt(report)
+    if not failure and not doubt and report.correctly_rounded < 1:
+        doubt = excess_error(name, formula, output, policy)
+        report.has_excess_error = doubt is not None
+    return OutputVerdict(report, findings, failure, doubt, fails_only_at_edges(grading))
 
 
 def _failure(name: str, grading: Grading) -> str | None:

@@ -67,7 +67,7 @@ class OutputReport(ResponseModel):
     )
     unproven: int = Field(0, description="Elements far from the reference that only a very wide interval holds.")
     has_excess_error: bool = Field(
-        False, description="Of a graph: inside its intervals, it errs far more than eager code."
+        False, description="Inside its intervals, it errs far more than eager code or a short accumulator."
     )
     correctly_rounded: float = Field(description="The fraction of the judged elements.")
     max_ulp: Number = Field(description="The largest distance from the reference, in steps of the output's dtype.")

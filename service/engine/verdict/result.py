@@ -7,7 +7,7 @@ from pydantic import Field
 from ...models import Number, ResponseModel
 from ..names import Direction
 from .place import Place
-from .policy import Grade, Policy, Requirement
+from .policy import Accumulator, Grade, Policy, Requirement
 from .report import Finding, KnownFault, OutputReport
 from .search_report import SearchReport
 
@@ -47,6 +47,9 @@ class Result(ResponseModel):
     reason: str | None = None
     grade: Grade | None = Field(None, description="The worst grade among the outputs. Null when nothing was judged.")
     require: Requirement
+    accumulator: Accumulator = Field(
+        "float32", exclude_if=lambda kept: kept == "float32", description="The policy's. Left out where it is float32."
+    )
     findings: list[Finding] = Field([])
     edge_only: bool = Field(False, description="It failed only at infinity, NaN, subnormals or the ends of the range.")
     known_faults: list[KnownFault] = Field([], description="Empty unless they explain all that is wrong.")
@@ -64,7 +67,7 @@ class Result(ResponseModel):
     @classmethod
     def of(cls, op: str, dtype: str | None, policy: Policy, status: Status, reason: str | None, **fields: Any) -> Self:
         """Gives a Result. Unless `fields` say otherwise, it is of the caller's own case and outputs."""
-        fields = {"check": None, "backend": EXTERNAL, "seed": 0} | fields
+        fields = {"check": None, "backend": EXTERNAL, "seed": 0, "accumulator": policy.accumulator} | fields
         return cls(op=op, dtype=dtype, require=policy.require, status=status, reason=reason, **fields)
 
     @classmethod

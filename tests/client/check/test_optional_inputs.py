@@ -55,7 +55,8 @@ def test_optional_weights_are_left_out_and_ids_masks_and_tables_never(client):
     left_out, skipped = set(), set()
     for op in OPS.values():
         required = sum(not slot.optional for slot in op.inputs)
-        function = [lambda a, **_: a, lambda a, b, **_: a, lambda a, b, c, **_: a][min(required, 3) - 1]
+        functions = [lambda a, **_: a, lambda a, b, **_: a, lambda a, b, c, **_: a, lambda a, b, c, d, **_: a]
+        function = functions[min(required, 4) - 1]
         for slot in (slot for slot in op.inputs if slot.optional):
             check = next(each for each in written_checks(op.name, dtype="bfloat16") if slot.name in each.recipe.inputs)
             report = client.check(function, op.name, select=check.name, raises=False)

@@ -190,3 +190,42 @@ def test_a_case_that_is_judged_in_tiles_finds_each_blocks_scale(name):
     assert judge(case, outputs, Policy(require="single")).status == "passed"
     outputs["Out"][-1, -1] *= -1
     assert judge(case, outputs, Policy()).outputs[0].outside == 1
+
+
+def by_rows(x):
+    scale = (np.abs(x).max(1, keepdims=True) / 448).astype(np.float32)
+    return (x / scale).astype(E4M3FN.dtype), scale
+
+
+def test_a_short_accumulator_excuses_no_error_far_beyond_its_own():
+    (x, x_scale), (y, y_scale) = map(by_rows, np.random.default_rng(0).normal(size=(2, 16, 4096)))
+    inputs = {"X": x, "Y": y, "ScaleX": x_scale, "ScaleY": y_scale}
+    true = (x.astype("f4") * x_scale) @ (y.astype("f4") * y_scale).T
+    with Client() as client:
+        right, wrong = (
+            client.verify_op("scaled_matmul", inputs, {"Out": each.astype("bfloat16")}, accumulator="short")
+            for each in (true, true * 1.04)
+        )
+    assert (right.status, right.accumulator, wrong.status) == ("passed", "short", "inconclusive")
+    assert "times that of a short accumulator" in wrong.reason
+
+
+@pytest.mark.parametrize(("out", "status"), [(np.inf, "passed"), (np.nan, "passed"), (1, "failed")])
+def test_an_infinite_scale_may_be_applied_before_or_after_the_sum(out, status):
+    inputs = {"X": np.array([[1, 0], [1, 1], [2, 1]], E4M3FN.dtype), "Y": np.array([[1, 2]], E4M3FN.dtype)}
+    inputs |= {"ScaleX": np.array([np.inf, 1, 1], "f4"), "ScaleY": np.ones(1, "f4")}
+    with Client() as client:
+        assert (
+            client.verify_op("scaled_matmul", inputs, {"Out": np.array([[out], [3], [4]], "bfloat16")}).status == status
+        )
+
+
+def test_a_scale_may_lack_axes_of_length_1_and_warns_if_it_passes_as_a_floor():
+    x = np.array([[1, 2, 448], [2**-20, 0, 0]], "bfloat16")
+    outputs = {"Out": np.array([[1, 2, 448], [1, 0, 0]], E4M3FN.dtype), "Scale": np.array([1, 2**-20], "f4")}
+    with Client() as client:
+        result = client.verify_op("quantize", {"X": x}, outputs)
+        with pytest.raises(InvalidInput, match="The output Scale is missing"):
+            client.verify_op("quantize", {"X": x}, {"Out": outputs["Out"]})
+    assert result.status == "passed"
+    assert result.warnings == ["1 scales are over twice what their rule gives, and pass only as a floor."]
