@@ -128,8 +128,8 @@ def test_the_api_page_fills_in_a_check_and_keeps_every_digit(page, expect):
         route.locator(".opblock-summary-control").click()
         route.get_by_role("button", name="Try it out").click()
         for name, value in fields.items():
-            route.locator(f"[data-param-name={name}] :is(input, select)").focus()
-            page.keyboard.type(value)
+            field = route.locator(f"[data-param-name={name}] :is(input, select)")
+            (field.select_option if field.locator("option").count() else field.fill)(value)
         if body:
             route.locator("textarea").fill(body)
         with page.expect_response("**/v1/**") as called:

@@ -108,8 +108,10 @@ def test_pytorch_tensors(client):
     assert client.check(softmax_backward, "softmax", direction="grad", tensors="torch", suite="smoke").grade == "staged"
     x = torch.randn(8, 8).bfloat16()
     assert client.verify_op("matmul", {"X": x, "Y": x.T}, {"Out": x @ x.T}).status == "passed"
-    with pytest.raises(CheckFailed, match=r"Out is torch\.float8_e5m2, which cannot be judged"):
+    with pytest.raises(CheckFailed, match=r"Out must be bfloat16 .*, but is float8_e5m2"):
         client.check(lambda x: x.to(torch.float8_e5m2), "relu", tensors="torch", suite="smoke")
+    with pytest.raises(CheckFailed, match=r"Out is torch\.bits16, which cannot be judged"):
+        client.check(lambda x: x.view(torch.bits16), "relu", tensors="torch", suite="smoke")
 
 
 def test_bits_that_differ_between_repeats_are_reported_and_fail_only_if_a_run_does(client):

@@ -84,6 +84,11 @@ def is_tie_under_infinity(case, slot, place):
     return true.high[place] - true.low[place] == math.inf
 
 
+def is_other_side_of_a_tie(case, got, due, reference):
+    """A gross error saturates, perhaps to the next value. Two roundings to 16 bits can send a near tie there."""
+    return case.op == "quantize" and abs((got + due) / 2 - reference) <= 2**-7 * abs(reference)
+
+
 def has_many_right_answers(case, slot, due, result):
     """The list in docs/fp8.md: beside a NaN or an infinity, and for the scale of zeros or of what rounds to them."""
     if case.op != "quantize":
@@ -92,14 +97,27 @@ def has_many_right_answers(case, slot, due, result):
     return bool(result.warnings) or (slot != "Out" and (is_lost or not case.tensors["X"].astype(np.float32).all()))
 
 
+def scales_that_divide(case, slot):
+    """No output of quantize is judged without them."""
+    if case.op != "quantize":
+        return {}
+    names, answers = list(case.outputs), OPS[case.op].answers(case.tensors, case.attrs, {})
+    return {name: answers[name] for name in names[names.index(slot) + 1 :]}
+
+
 def passing_spoils(case, random):
     slot = random.choice(list(case.outputs))
     spec = case.outputs[slot]
     if spec.dtype not in FORMATS or not spec.size:
         return
-    case, reference = replace(case, outputs={slot: spec}), reference_of(case, slot).ravel()
+    reference, scales = reference_of(case, slot).ravel(), scales_that_divide(case, slot)
+    case = replace(case, outputs={name: case.outputs[name] for name in (slot, *scales)})
+
+    def judged(values, **policy):
+        return judge(case, {slot: values.reshape(spec.shape), **scales}, Policy(**policy))
+
     correct = stored(reference, spec.dtype)
-    assert judge(case, {slot: correct.reshape(spec.shape)}, Policy()).status == "passed", describe(case)
+    assert judged(correct).status == "passed", describe(case)
     for place, value in spoilings(case, slot, reference, random):
         spoilt = correct.copy()
         spoilt[place] = stored(value, spec.dtype)
@@ -109,10 +127,12 @@ def passing_spoils(case, random):
         is_limit = case.op == "log_softmax" and (got, math.isnan(due)) == (-math.inf, True) and has_infinite_x(case)
         if is_same or is_next_to_infinity or is_limit or is_tie_under_infinity(case, slot, place):
             continue
-        result = judge(case, {slot: spoilt.reshape(spec.shape)}, Policy())
+        if is_other_side_of_a_tie(case, got, due, reference[place]):
+            continue
+        result = judged(spoilt)
         if math.isinf(got) and [finding.cause for finding in result.findings] == ["flush_to_zero"]:
             # A flushed divisor does give infinity, which only the default policy allows.
-            result = judge(case, {slot: spoilt.reshape(spec.shape)}, Policy(subnormals="preserve"))
+            result = judged(spoilt, subnormals="preserve")
         if has_many_right_answers(case, slot, due, result):
             continue
         if result.status == "passed" and not (not math.isfinite(got) and has_no_single_value(case, result)):
