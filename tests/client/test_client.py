@@ -15,6 +15,14 @@ def softmax(x, axis=-1):
     return (terms / terms.sum(axis, keepdims=True)).astype(x.dtype)
 
 
+def test_the_default_accumulator_is_not_sent_as_an_earlier_server_would_refuse_it(server, caplog):
+    caplog.set_level("INFO", "httpx")
+    with Client(server.url) as client:
+        client.run("relu.basic")
+        client.run("relu.basic", accumulator="short")
+    assert ["accumulator" in request for request in caplog.messages] == [False, True]
+
+
 def test_the_single_steps(client):
     x = client.inputs("softmax.basic", seed=2)["X"]
     assert (x.dtype, x.flags.writeable) == (ml_dtypes.bfloat16, True)
