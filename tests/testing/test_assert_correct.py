@@ -144,7 +144,7 @@ def written_unseen(x):
         (lambda x: torch.from_numpy((x.float() * 3).numpy()).bfloat16(), "out of PyTorch"),
         (lambda x: x[x > 0], "Use torch.where"),
         (lambda x: (x.view(torch.int16) & -2).view(x.dtype), "bits of a float"),
-        (lambda x: x.to(torch.float8_e4m3fn).to(x.dtype), "float8_e4m3fn tensor"),
+        (lambda x: x.to(torch.complex64).abs().to(x.dtype), "complex64 tensor"),
         (written_unseen, "The reference|No PyTorch op"),
         (3, "must be a function or a module"),
     ],

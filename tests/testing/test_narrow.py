@@ -48,9 +48,32 @@ def test_a_cast_is_part_of_the_reference_and_either_side_of_a_near_tie_is_right(
         return lambda x: torch.mul(*(each.float() for each in function(x))).to(x.dtype)
 
     judged(and_back(by_reciprocal), and_back(quantise), x)
-    for wrong, reference in ((truncating, quantise), (torch.clone, and_back(quantise))):
-        with pytest.raises(AssertionError, match="outside"):
-            judged(wrong, reference, x)
+    with pytest.raises(AssertionError, match="outside"):
+        judged(truncating, quantise, x)
+
+
+def rounded(x):
+    return x.to(E4M3).to(x.dtype)
+
+
+def rounded_by_row(x):
+    return torch.mul(*(each.float() for each in quantise(x))).to(x.dtype)
+
+
+@pytest.mark.parametrize("reference", [rounded, rounded_by_row])
+def test_a_kernel_that_skips_a_cast_is_told_which(reference):
+    def cause(kernel, reference, *arguments):
+        with pytest.raises(AssertionError) as failure:
+            judged(kernel, reference, *arguments)
+        return failure.value.report.results[0].findings[0].message
+
+    def both(x, y):
+        return reference(x) @ reference(y)
+
+    x, y = randn(64, 16), randn(16, 32)  # Over a long sum, the near ties of `x` could hide the cast of `y`.
+    assert "without the rounding to float8_e4m3fn of the cast at test_narrow.py" in cause(torch.clone, reference, x)
+    assert "without the rounding to float8_e4m3fn" in cause(lambda x, y: reference(x) @ y, both, x, y)
+    assert "without any rounding to a narrow format" in cause(torch.matmul, both, x, y)
 
 
 @pytest.mark.parametrize("dtype", [E4M3, torch.float8_e5m2, torch.float8_e4m3fnuz, torch.float8_e5m2fnuz])

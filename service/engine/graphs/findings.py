@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import InvalidInput
-from ..floats.formats import FLOAT32, FORMATS, Array
+from ..floats.formats import FLOAT32, FORMATS, NARROW_FORMATS, WIDE_FORMATS, Array
 from ..intervals.formula import Formula
 from ..verdict.findings import (
     HYPOTHESES,
@@ -48,7 +48,7 @@ def hypotheses(formula: Formula) -> list[Hypothesis]:
         updates.lost_update: [],
         float16_range.unexplained_infinity: [],
         narrowing.narrow_intermediate: [],
-        variants.wrong_variant: [_narrowed_node, _changed_node],
+        variants.wrong_variant: [_skipped_cast, _narrowed_node, _changed_node],
         accumulation.simulated_sums: [_naming_the_sum(accumulation.simulated_sums)],
         accumulation.rounding_noise: [_naming_the_sum(accumulation.rounding_noise)],
         # A graph may round any number of factors that all elements share.
@@ -103,6 +103,22 @@ def _naming_the_sum(hypothesis: Hypothesis) -> Hypothesis:
     return with_its_place
 
 
+def _skipped_cast(e: Evidence) -> Cause | None:
+    """Gives a cause if the output is right for the reference without one of its casts to a narrow format, or all."""
+    steps = _evaluation(e).steps
+    casts = [step for step in steps[:-1] if step.op == "cast" and step.dtype in NARROW_FORMATS]
+    if not e.has_failed or not casts:
+        return None
+    tries = [(f"the rounding to {step.dtype} of {step.place}", [step]) for step in casts][: _tries(e)]
+    if len(casts) > 1:
+        tries.append(("any rounding to a narrow format", casts))
+    for phrase, skipped in tries:
+        if e.matches(_run_as(e, steps=[replace(step, dtype="float32") if step in skipped else step for step in steps])):
+            message = f"The output matches the reference without {phrase} ({e.example(e.is_outside)})."
+            return Cause("wrong_variant", message)
+    return None
+
+
 def _narrowed_node(e: Evidence) -> Cause | None:
     """Gives a cause if the output has the very bits that come of rounding to 16 bits where the reference does not."""
     narrow, steps = e.formula.case_format, _evaluation(e).steps
@@ -124,7 +140,7 @@ def _narrowed_node(e: Evidence) -> Cause | None:
 
 
 def _in_float32(step: Step) -> Step:
-    return replace(step, dtype="float32") if step.dtype in FORMATS else step
+    return replace(step, dtype="float32") if step.dtype in WIDE_FORMATS else step
 
 
 def _has_the_bits(e: Evidence, predicted: Array) -> bool:

@@ -38,7 +38,8 @@ def run_exclusive_average(case):
         replace(case, attrs=case.attrs.model_copy(update={"exclusive": False})),
         {"X": case.tensors["X"] ** 0},
     )
-    real_share = run_torch(replace(inclusive, inputs={}, outputs={"Out": None}, tensors=ones))["Out"]
+    out = case.outputs.get("Out") or case.inputs["Out" + GRAD]
+    real_share = run_torch(replace(inclusive, inputs={}, outputs={"Out": out}, tensors=ones))["Out"]
     if case.direction == "forward":
         return {"Out": run_torch(inclusive)["Out"] / real_share}
     return run_torch(inclusive, **{"Out" + GRAD: case.tensors["Out" + GRAD] / real_share})
