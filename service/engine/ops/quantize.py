@@ -113,6 +113,10 @@ class Quantize(Op[QuantizeAttributes]):
             due = scaling.largest_in_blocks(np.abs(x)) / np.float64(FORMATS[attrs.out_dtype].largest)
             if count := np.count_nonzero((due >= FLOAT32.smallest_normal) & (tensors["Scale"] / 2 > due)):
                 remarks.append(f"{count} scales are over twice what their rule gives, and pass only as a floor.")
+        if "GlobalScale" in tensors:
+            due = np.abs(x).max(initial=0) / np.float64(NVFP4_RANGE)
+            if FLOAT32.smallest_normal <= due < tensors["GlobalScale"].item() / 2:
+                remarks.append("The global scale is over twice what its rule gives, and passes only as a floor.")
         return remarks
 
     def forward(self, x: Operands, attrs: QuantizeAttributes, slot: str) -> Interval:

@@ -229,3 +229,16 @@ def test_a_scale_may_lack_axes_of_length_1_and_warns_if_it_passes_as_a_floor():
             client.verify_op("quantize", {"X": x}, {"Out": outputs["Out"]})
     assert result.status == "passed"
     assert result.warnings == ["1 scales are over twice what their rule gives, and pass only as a floor."]
+
+
+@pytest.mark.parametrize(("global_scale", "scale", "warnings"), [(2**-30, 448, 0), (2**-27, 56, 1)])
+def test_a_global_scale_warns_too_if_it_passes_as_a_floor(global_scale, scale, warnings):
+    x = np.full((1, 16), 2688 * 2**-30, "bfloat16")
+    outputs = {
+        "Out": np.full(x.shape, 6, "float4_e2m1fn"),
+        "Scale": np.array([[scale]], E4M3FN.dtype),
+        "GlobalScale": np.float32([[global_scale]]),
+    }
+    with Client() as client:
+        result = client.verify_op("quantize", {"X": x}, outputs, {"scaling": "nvfp4", "out_dtype": "float4_e2m1fn"})
+    assert (result.status, ["only as a floor" in each for each in result.warnings]) == ("passed", [True] * warnings)
