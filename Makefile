@@ -6,7 +6,7 @@ BENCHMARKS ?= startup requests suites runs load fleet judge attention audit refe
 CUDA_EXTRA ?= cuda
 CUDA_TESTS = tests/engine/backends/cuda tests/engine/devices tests/doctor/test_gpu_steps.py
 
-.PHONY: serve test test-all test-cuda12 test-cuda test-gpu lint bench bench-gpu
+.PHONY: serve test test-all test-cuda12 test-exhaustive test-gpu lint bench bench-gpu
 
 serve: .venv/.serve
 	.venv/bin/bf16check serve --host $(HOST) --port $(PORT)
@@ -20,8 +20,8 @@ test-all: .venv-all/.ready .venv-all/triton .venv-compose
 test-cuda12: .venv-cuda12/.ready
 	.venv-cuda12/bin/pytest -n 2 --dist worksteal -m 'extras and not slow_cuda' $(CUDA_TESTS)
 
-test-cuda: .venv-all/.ready .venv-cuda12/.ready
-	.venv-all/bin/pytest -n 2 --dist worksteal -m exhaustive $(CUDA_TESTS)
+test-exhaustive: .venv-all/.ready .venv-cuda12/.ready
+	.venv-all/bin/pytest -n 2 --dist worksteal -m exhaustive
 	.venv-cuda12/bin/pytest -n 2 --dist worksteal -m 'extras or exhaustive' $(CUDA_TESTS)
 
 test-gpu: .venv-gpu-$(CUDA_EXTRA)/.ready

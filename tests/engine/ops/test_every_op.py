@@ -24,6 +24,8 @@ from tests.cases import NUMPY, reference_of
 from tests.checks import generated_checks, size_of, some_generated_checks, written_checks
 
 every_op = pytest.mark.parametrize("op", OPS)
+# Together they take three minutes.
+LONG_GRADIENTS = [f"attention.sequence_2048{dtype}.grad" for dtype in ("", ".float16", ".float32")]
 
 
 def correct_outputs(case):
@@ -71,12 +73,21 @@ def test_standard_checks_pass_at_single_and_smoke_checks_reject_zeros(op):
             assert_rejects_zeros(case, outputs, check.name)
 
 
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", LONG_GRADIENTS)
+def test_a_long_gradient_passes_at_single_and_rejects_zeros(name):
+    case = find_check(name).case()
+    outputs = correct_outputs(case)
+    assert_passes(case, outputs, name)
+    assert_rejects_zeros(case, outputs, name)
+
+
 @pytest.mark.extras
 @every_op
 def test_every_check_passes_at_single_and_rejects_zeros_with_three_seeds(op):
     """For the slowest ops one seed must do. The benchmarks have more, and attention.py the longest case."""
     for check in written_checks(op):
-        if check.name.startswith("attention.sequence_8193."):
+        if check.name in LONG_GRADIENTS or check.name.startswith("attention.sequence_8193."):
             continue
         seen = set()
         for seed in (0,) if op in ("attention", "cross_entropy", "scaled_matmul") else (0, 1, 2):
@@ -159,16 +170,24 @@ def garbage(array, random):
         yield np.where(random.random(array.size) < random.choice([0.1, 1]), value, array.ravel()).astype(array.dtype)
 
 
-@pytest.mark.parametrize("suite", ["smoke", pytest.param("standard", marks=pytest.mark.extras)])
+@pytest.mark.parametrize(
+    ("suite", "one_in"),
+    [
+        ("smoke", 1),
+        # Five has no factor in common with the six dtypes and directions of a recipe, so each comes round.
+        pytest.param("standard", 5, marks=pytest.mark.extras),
+        pytest.param("standard", 1, marks=pytest.mark.exhaustive),
+    ],
+)
 @every_op
-def test_any_output_gets_a_verdict_that_strict_json_can_hold(op, suite):
+def test_any_output_gets_a_verdict_that_strict_json_can_hold(op, suite, one_in):
     random = np.random.default_rng(0)
     choices = {
         "require": get_args(Requirement),
         "subnormals": ("either", "preserve"),
         "rounding": ("nearest_even", "toward_zero"),
     }
-    written = written_checks(op, suite)[:: 5 if op == "scaled_matmul" and suite == "standard" else 1]
+    written = written_checks(op, suite)[::one_in]
     for check in written + (some_generated_checks(op, 10) if suite == "standard" else []):
         case, policy = check.case(), Policy(**{name: str(random.choice(each)) for name, each in choices.items()})
         with np.errstate(all="ignore"):
